@@ -1,0 +1,1 @@
+"""One file per command: each parses, calls the library and prints."""
