@@ -1,0 +1,1 @@
+"""Recorded experience: one reader for each format, all giving the same `Episodes`."""
