@@ -1,0 +1,1 @@
+"""Environments: making them by name, stepping them in unit actions, and restoring them exactly."""

@@ -1,0 +1,48 @@
+"""dm_control's suite and ExORL's additions to it, by name."""
+
+import functools
+import importlib
+import os
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from lfd import fields
+
+
+def constructor(domain: str, task: str) -> Callable[..., Any]:
+    """A function from the task's own arguments (such as `time_limit`) to a dm_env environment."""
+    tasks = _tasks()
+    if (domain, task) not in tasks:
+        raise fields.unknown("environment", f"{domain}_{task}", names())
+    return functools.partial(tasks[domain, task], random=0)  # some tasks draw their model at construction
+
+
+def names() -> list[str]:
+    """Every task, as `domain_task`."""
+    return [f"{domain}_{task}" for domain, task in _tasks()]
+
+
+@functools.cache
+def _tasks() -> dict[tuple[str, str], Callable[..., Any]]:
+    _defer_graphics()
+    from dm_control import suite
+
+    from lfd.envs import exorl
+
+    stock = {(domain, task): getattr(suite, domain).SUITE[task] for domain, task in suite.ALL_TASKS}
+    return {**exorl.TASKS, **stock}
+
+
+def _defer_graphics() -> None:
+    """dm_control starts OpenGL on import. This puts that off until somebody calls its own `physics.render`."""
+    if "MUJOCO_GL" in os.environ or "dm_control._render" in sys.modules:
+        return
+    import mujoco  # noqa: F401  (first, so that it does not see the variable)
+
+    os.environ["MUJOCO_GL"] = "off"
+    try:
+        from dm_control import _render
+    finally:
+        del os.environ["MUJOCO_GL"]
+    _render.Renderer = lambda *args, **kwargs: importlib.reload(_render).Renderer(*args, **kwargs)
