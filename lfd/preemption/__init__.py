@@ -1,0 +1,1 @@
+"""Signals and cloud notices, all setting one flag."""
