@@ -14,7 +14,7 @@ from lfd.datasets.table import Column, Table, reading
 
 
 def kind(path: Path) -> str | None:
-    """ "hdf5", "npz", "npy" or "pickle", by the first bytes of a file."""
+    """The container that a file starts like: "hdf5", "npz", "npy" or "pickle"."""
     with reading(str(path)), path.open("rb") as file:
         start = file.read(8)
     signatures = {b"\x89HDF": "hdf5", b"PK": "npz", b"\x93NUMPY": "npy"}
@@ -79,6 +79,13 @@ def hdf5(path: Path) -> Iterator[tuple[Table, Mapping[str, Any]]]:
         with reading(str(path)):
             table = Table(str(path), Hdf5Group(file["/"].id))
         yield table, file.attrs
+
+
+def packing(array: np.ndarray) -> dict[str, Any]:
+    """h5py's options for storing `array`. Only frames shrink enough to repay inflating them."""
+    if array.ndim != 4:
+        return {}
+    return {"chunks": (min(len(array), 16), *array.shape[1:]), "compression": "gzip", "compression_opts": 1}
 
 
 class _Archive(Mapping[str, Any]):

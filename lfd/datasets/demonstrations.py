@@ -7,6 +7,7 @@ import numpy as np
 
 from lfd.datasets import flat
 from lfd.datasets.episodes import Episodes
+from lfd.datasets.memory import flags_at
 from lfd.datasets.table import Column, Table, chain
 from lfd.errors import BadInput
 
@@ -16,15 +17,25 @@ def episode_list(where: str, listed: Sequence[Any], format: str, limit: int | No
 
     An episode of T actions has T observations, with or without T next observations, or it has T + 1.
     """
+    tables = episode_tables(where, listed)
+    if tables and _is_awac_expert(Table(where, listed[0])):
+        return without_terminals(concatenated(where, tables, "awac", limit))
+    return concatenated(where, tables, format, limit)
+
+
+def episode_tables(where: str, listed: Sequence[Any]) -> list[Table]:
+    """A table for each episode of a list."""
     tables = []
     for number, episode in enumerate(listed):
         if not isinstance(episode, Mapping):
             raise BadInput(f"{where}: episode {number} is a {type(episode).__name__}, not a dict of arrays.")
-        tables.append(Table(f"{where}, episode {number}", episode))
-    if tables and "state_observation" in tables[0].group("observations"):
-        episodes = _concatenated(where, [_awac_expert(table) for table in tables], "awac", limit)
-        return without_terminals(episodes)
-    return _concatenated(where, tables, format, limit)
+        table = Table(f"{where}, episode {number}", episode)
+        tables.append(_awac_expert(table) if _is_awac_expert(table) else table)
+    return tables
+
+
+def _is_awac_expert(table: Table) -> bool:
+    return "state_observation" in table.group("observations")
 
 
 def without_terminals(episodes: Episodes) -> Episodes:
@@ -44,7 +55,8 @@ def _awac_expert(table: Table) -> Table:
     return Table(table.where, items)
 
 
-def _concatenated(where: str, tables: Sequence[Table], format: str, limit: int | None) -> Episodes:
+def concatenated(where: str, tables: Sequence[Table], format: str, limit: int | None) -> Episodes:
+    """One table for each episode, laid end to end."""
     parts: dict[str, list[tuple[Table, list[Column]]]] = {}
     lengths, terminals = [], []
     for table in tables:
@@ -75,7 +87,7 @@ def _concatenated(where: str, tables: Sequence[Table], format: str, limit: int |
 def _with_ends(
     where: str, items: dict[str, Any], lengths: np.ndarray, terminals: np.ndarray, format: str, limit: int | None
 ) -> Episodes:
-    timeouts = flat.flags_at(np.cumsum(lengths) - 1, len(terminals)) & ~terminals
+    timeouts = flags_at(np.cumsum(lengths) - 1, len(terminals)) & ~terminals
     return flat.read(Table(where, items | {"terminals": terminals, "timeouts": timeouts}), format, limit)
 
 
@@ -86,7 +98,7 @@ def d3rlpy2(table: Table, limit: int | None) -> Episodes:
         Table(f"{table.where}, episode {number}", {name: table.get(f"{name}_{number}") for name in names})
         for number in range(int(table.scalar("num_episodes")))
     ]
-    return _concatenated(table.where, tables, "d3rlpy", limit)
+    return concatenated(table.where, tables, "d3rlpy", limit)
 
 
 def gail(table: Table, limit: int | None) -> Episodes:
@@ -110,7 +122,7 @@ def gail(table: Table, limit: int | None) -> Episodes:
         return Column((int(lengths.sum()), *padded.shape[2:]), padded.dtype, blocks)
 
     items = {key: unpadded(key) for key in ("obs_B_T_Do", "a_B_T_Da", "r_B_T") if key in table}
-    terminals = flat.flags_at(np.cumsum(lengths)[lengths < longest] - 1, int(lengths.sum()))
+    terminals = flags_at(np.cumsum(lengths)[lengths < longest] - 1, int(lengths.sum()))
     return _with_ends(table.where, items, lengths, terminals, "gail", limit)
 
 
@@ -121,7 +133,7 @@ def imitation(table: Table) -> Episodes:
     if lengths.min() < 1:
         raise table.error("indices", f"must rise, and lie between 0 and the {steps:,} actions")
     states = table.states(steps + len(lengths))
-    terminals = flat.flags_at(np.cumsum(lengths)[table.flags("terminals", len(lengths))] - 1, steps)
+    terminals = flags_at(np.cumsum(lengths)[table.flags("terminals", len(lengths))] - 1, steps)
     return Episodes(
         observations=states["observations"],
         frames=states.get("frames"),

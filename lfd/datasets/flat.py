@@ -6,7 +6,8 @@ import numpy as np
 
 from lfd.datasets import memory
 from lfd.datasets.episodes import Episodes, FileRows, sums
-from lfd.datasets.table import BLOCK_BYTES, Table, row_shape
+from lfd.datasets.memory import block_rows, flags_at, insert_rows, remove_rows
+from lfd.datasets.table import Table, row_shape
 from lfd.errors import BadInput
 
 _NO_ROWS = np.empty(0, np.int64)
@@ -63,6 +64,8 @@ def read(
         warnings.append(f"{_discontinuities(unflagged)}. An episode ends at each.")
 
     last = np.flatnonzero(ends)
+    if not (exact or step_limit or _marks_time_limits(table)):
+        warnings.append("No time limits are marked. If episodes have one, give it as --dataset_episode_length.")
     sizes = np.diff(last, prepend=-1)
     rescued = ~known & ~terminals[last] & _rare(rewards, last)
     kept = known | terminals[last] | rescued
@@ -81,18 +84,16 @@ def read(
     for name, array in states.items():
         # A terminal's successor is never used, so its own state stands in when none was stored.
         final = finals[name] if name in finals else array[(last + (known & maze))[kept]]
-        _remove(array, empty)
-        _insert(array, last[kept] - np.searchsorted(empty, last[kept]), final)
+        remove_rows(array, empty)
+        insert_rows(array, last[kept] - np.searchsorted(empty, last[kept]), final)
     returns = None if rewards is None else sums(rewards, sizes)[lengths > 0]
     steps = {"actions": table.actions(total, count), "terminals": terminals}
     if rewards is not None:
         rewards.resize(count, refcheck=False)
         steps["rewards"] = rewards
     for array in steps.values():
-        _remove(array, dropped)
+        remove_rows(array, dropped)
     episodes = Episodes(**states, **steps, lengths=lengths[lengths > 0], returns=returns)  # type: ignore[arg-type]
-    if not _marks_time_limits(table):
-        episodes = episodes.with_time_limit(step_limit)
     return episodes.replace(format=format, warnings=tuple(warnings), file_rows=FileRows(total, count, dropped, skipped))
 
 
@@ -102,13 +103,6 @@ def ends_from_lengths(table: Table, name: str, total: int) -> np.ndarray:
     if lengths.sum() != total or not 1 <= lengths.min() <= lengths.max() <= total:
         raise table.error(name, f"must be positive and add up to the {total:,} actions")
     return flags_at(np.cumsum(lengths) - 1, total)
-
-
-def flags_at(rows: np.ndarray, total: int) -> np.ndarray:
-    """(total,) flags, true at `rows`."""
-    flags = np.zeros(total, bool)
-    flags[rows] = True
-    return flags
 
 
 def _check_size(table: Table, total: int, limit: int | None) -> None:
@@ -137,7 +131,8 @@ def _flags(table: Table, total: int, step_limit: int | None) -> tuple[np.ndarray
         return terminals, ends, np.flatnonzero(ends)
     skipped, start, counted = [], 0, 0
     for stop in [*np.flatnonzero(terminals).tolist(), total - 1]:
-        ends[start + step_limit - 1 : stop + 1 : step_limit] = True
+        at_limit = slice(start + step_limit - 1, stop + 1, step_limit)
+        ends[at_limit], terminals[at_limit] = True, False
         # D4RL counts a terminal row as the first step of the next episode, so after one it skips a row early.
         timeouts = range(start + step_limit - 1 - counted, stop + 1, step_limit)
         skipped += timeouts
@@ -204,7 +199,7 @@ def _jumps(observations: np.ndarray, flagged: np.ndarray) -> np.ndarray:
     spread = observations[sample].std(axis=0, dtype=np.float64)
     # Contact forces and goals mostly stand still, so their leaps say nothing.
     bound = np.where(typical > 0, np.maximum(20 * large, spread / 4), np.inf).astype(np.float32)
-    rows, size = [], _block_rows(observations)
+    rows, size = [], block_rows(observations)
     for at in range(0, len(observations) - 1, size):
         leaps = np.abs(np.diff(observations[at : at + size + 1], axis=0)) > bound
         rows.append(at + np.unique(np.flatnonzero(leaps) // len(bound)))
@@ -221,31 +216,3 @@ def _rare(rewards: np.ndarray | None, rows: np.ndarray) -> np.ndarray:
         return np.zeros(len(rows), bool)
     usual = rewards.min()
     return (rewards[rows] > usual) & (2 * np.count_nonzero(rewards == usual) > len(rewards))
-
-
-def _block_rows(array: np.ndarray) -> int:
-    return max(1, BLOCK_BYTES // max(array[:1].nbytes, 8))
-
-
-def _remove(array: np.ndarray, rows: np.ndarray) -> None:
-    """Deletes ascending `rows` in place."""
-    if not len(rows):
-        return
-    keep, filled, size = ~flags_at(rows, len(array)), 0, _block_rows(array)
-    for at in range(0, len(array), size):
-        block = array[at : at + size].compress(keep[at : at + size], axis=0)
-        array[filled : filled + len(block)] = block
-        filled += len(block)
-    array.resize((filled, *array.shape[1:]), refcheck=False)
-
-
-def _insert(array: np.ndarray, after: np.ndarray, values: np.ndarray) -> None:
-    """Puts `values` after the ascending rows `after`, in place. No view of `array` may be alive."""
-    count, size = len(array), _block_rows(array)
-    array.resize((count + len(after), *array.shape[1:]), refcheck=False)
-    for at in reversed(range(0, count, size)):
-        stop = min(at + size, count)
-        first, beyond = np.searchsorted(after, [at, stop])
-        repeats = 1 + flags_at(after[first:beyond] - at, stop - at)
-        array[at + first : stop + beyond] = array[at:stop].repeat(repeats, axis=0)
-    array[after + np.arange(1, len(after) + 1)] = values

@@ -10,7 +10,6 @@ import numpy as np
 from lfd.datasets import memory
 from lfd.errors import BadInput, Error
 
-BLOCK_BYTES = 4 << 20
 _DEEPEST = 8
 
 # The other names that each array goes by.
@@ -138,7 +137,7 @@ class Table:
         at, row_bytes = 0, column.width * column.dtype.itemsize
         memory.require(row_bytes, f"{self.where}: a row of '{self.key(name)}'")
         with reading(f"'{self.key(name)}' in {self.where}"):
-            for raw in column.blocks(max(1, BLOCK_BYTES // max(row_bytes, 1))):
+            for raw in column.blocks(max(1, memory.BLOCK_BYTES // max(row_bytes, 1))):
                 if column.is_image:
                     block = _channels_last(raw)
                 elif dtype is bool:

@@ -1,0 +1,87 @@
+"""Writes episodes as a D4RL file, a Minari dataset or a folder of ExORL episodes: whole or not at all."""
+
+import os
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from lfd import fields
+from lfd.datasets import d4rl, exorl, minari
+from lfd.datasets.episodes import Episodes
+from lfd.errors import BadInput, StorageError
+
+FORMATS = ("d4rl", "minari", "exorl")
+
+
+def check(path: str | os.PathLike[str], format: str) -> None:
+    """Raises unless `write` could use this place and format. Call it before the work of recording."""
+    if format not in FORMATS:
+        raise fields.unknown("dataset format", format, FORMATS)
+    if "://" in os.fspath(path):
+        raise BadInput(f"Datasets are written to a local path, not to {path}. Copy the result to the bucket.")
+    target = Path(path).expanduser()
+    if os.path.lexists(target):
+        raise _exists(target)
+    if not (parent := next(folder for folder in target.absolute().parents if folder.exists())).is_dir():
+        raise BadInput(f"Cannot write {target}: {parent} is not a folder.")
+
+
+def write(
+    episodes: Episodes,
+    path: str | os.PathLike[str],
+    format: str,
+    action_bounds: tuple[np.ndarray, np.ndarray] | None = None,
+) -> None:
+    """Creates `path`, which must not exist.
+
+    Minari records `action_bounds`, (low, high), as the action space. They default to [-1, 1] for unit actions, and
+    otherwise to the range of the data.
+    """
+    check(path, format)
+    target = Path(path).expanduser()
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".lfd-writing-", dir=target.parent) as scratch:
+            staged = Path(scratch, "dataset")
+            if format == "d4rl":
+                d4rl.write(episodes, staged)
+            elif format == "exorl":
+                exorl.write(episodes, staged)
+            else:
+                minari.write(episodes, staged, target, action_bounds or _bounds(episodes))
+            publish(staged, target)
+    except (OSError, RuntimeError) as error:  # h5py reports a full disk as either
+        if os.path.lexists(target):
+            raise _exists(target) from None
+        raise StorageError(f"Cannot write {target}: {getattr(error, 'strerror', None) or error}.") from None
+
+
+def publish(staged: Path, target: Path) -> None:
+    """Moves a finished file or folder into place, durably. It fails rather than replace anything."""
+    for path in [*staged.rglob("*"), staged]:
+        _sync(path)
+    if staged.is_dir():
+        staged.rename(target)  # refused if the target holds anything
+    else:
+        os.link(staged, target)
+        staged.unlink()
+    _sync(target.parent)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _bounds(episodes: Episodes) -> tuple[np.ndarray, np.ndarray]:
+    if episodes.unit_actions:
+        return np.array(-1.0), np.array(1.0)
+    return episodes.actions.min(axis=0), episodes.actions.max(axis=0)
+
+
+def _exists(target: Path) -> BadInput:
+    return BadInput(f"{target} already exists, and a dataset is never overwritten. Choose another path.")
