@@ -1,10 +1,12 @@
 """dm_control's suite and ExORL's additions to it, by name."""
 
+import contextlib
 import functools
 import importlib
+import logging
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from lfd import fields
@@ -15,7 +17,12 @@ def constructor(domain: str, task: str) -> Callable[..., Any]:
     tasks = _tasks()
     if (domain, task) not in tasks:
         raise fields.unknown("environment", f"{domain}_{task}", names())
-    return functools.partial(tasks[domain, task], random=0)  # some tasks draw their model at construction
+
+    def construct(**arguments: Any) -> Any:
+        with quiet():
+            return tasks[domain, task](**{"random": 0, **arguments})  # some tasks draw their model at construction
+
+    return construct
 
 
 def names() -> list[str]:
@@ -25,13 +32,33 @@ def names() -> list[str]:
 
 @functools.cache
 def _tasks() -> dict[tuple[str, str], Callable[..., Any]]:
-    _defer_graphics()
-    from dm_control import suite
+    with quiet():
+        _defer_graphics()
+        from dm_control import suite
 
-    from lfd.envs import exorl
+        from lfd.envs import exorl
 
     stock = {(domain, task): getattr(suite, domain).SUITE[task] for domain, task in suite.ALL_TASKS}
     return {**exorl.TASKS, **stock}
+
+
+@contextlib.contextmanager
+def quiet() -> Iterator[None]:
+    """Drops notices about the stock models, and keeps absl from setting up the root logger at its first message."""
+
+    def wanted(record: logging.LogRecord) -> bool:
+        return not any(notice in record.getMessage() for notice in ("is deprecated", "Failed to converge"))
+
+    from absl import logging as absl
+
+    placeholder = logging.NullHandler()
+    logging.root.addHandler(placeholder)
+    absl.get_absl_logger().addFilter(wanted)
+    try:
+        yield
+    finally:
+        absl.get_absl_logger().removeFilter(wanted)
+        logging.root.removeHandler(placeholder)
 
 
 def _defer_graphics() -> None:

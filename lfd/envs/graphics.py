@@ -1,62 +1,106 @@
-"""An OpenGL context that needs no display."""
+"""Draws MuJoCo scenes with OpenGL, with no display."""
 
-import functools
+import atexit
+import contextlib
 import importlib
 import os
 import sys
+import weakref
+from collections.abc import Iterator
 from typing import Any
+
+import mujoco
+import numpy as np
 
 from lfd.errors import BadInput
 
 _INSTALL = "sudo apt-get install libegl1 libegl-mesa0 libgl1-mesa-dri libopengl0"
+# Without a GPU, half of a small frame's time goes into the shadow map, whose stock size suits a full screen.
+_SHADOW_TEXELS_PER_PIXEL = 8
 
-
-@functools.cache
-def _backend() -> Any:
-    name = os.environ.get("MUJOCO_GL", "").lower()
-    if name not in ("egl", "osmesa", "glfw", "cgl"):
-        name = {"linux": "egl", "darwin": "cgl"}.get(sys.platform, "glfw")
-    return importlib.import_module(f"mujoco.{name}")
-
-
-def context() -> Any:
-    """A new context, with `make_current()` and `free()`."""
-    try:
-        return _backend().GLContext(1, 1)
-    except (ImportError, AttributeError, OSError, RuntimeError) as error:
-        raise BadInput(f"Rendering needs OpenGL, which did not start ({error}). Run: {_INSTALL}") from error
+# Held here because a garbage-collected MjrContext deletes its buffers from whichever context happens to be current.
+_contexts: dict["weakref.ref[Canvas]", tuple[Any, Any]] = {}
 
 
 class Canvas:
-    """Draws square pictures of one model."""
+    """Square pictures of one model. Use it from one thread at a time."""
 
     def __init__(self, model: Any, size: int) -> None:
-        import mujoco
-
         self.model, self._size = model, size
-        self._gl = context()
-        self._gl.make_current()
-        shape = model.vis.global_
-        before = shape.offwidth, shape.offheight
-        shape.offwidth = shape.offheight = size
-        self._context = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_100)
-        shape.offwidth, shape.offheight = before
-        mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
+        for abandoned in [reference for reference in list(_contexts) if reference() is None]:
+            _free(abandoned)
+        shape, quality = model.vis.global_, model.vis.quality
+        stock = shape.offwidth, shape.offheight, quality.shadowsize
+        with _borrowed_thread():
+            self._gl = _new_context()
+            self._gl.make_current()
+            shape.offwidth = shape.offheight = size
+            quality.shadowsize = min(quality.shadowsize, _SHADOW_TEXELS_PER_PIXEL * size)
+            self._context = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_100)
+            shape.offwidth, shape.offheight, quality.shadowsize = stock
+            mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
         self._scene = mujoco.MjvScene(model, 1000 + 2 * model.ngeom)
+        _contexts[weakref.ref(self)] = self._gl, self._context
+        atexit.unregister(_free_all)
+        atexit.register(_free_all)  # after the display's own handler, so that it runs before it
 
-    def draw(self, data: Any, camera: Any, options: Any) -> Any:
-        """(size, size, 3) uint8."""
-        import mujoco
-        import numpy as np
-
-        self._gl.make_current()
-        mujoco.mjv_updateScene(self.model, data, options, None, camera, mujoco.mjtCatBit.mjCAT_ALL, self._scene)
-        area, image = mujoco.MjrRect(0, 0, self._size, self._size), np.empty((self._size, self._size, 3), np.uint8)
-        mujoco.mjr_render(area, self._scene, self._context)
-        mujoco.mjr_readPixels(image, None, area, self._context)
-        return image[::-1]
+    def draw(self, data: Any, cameras: list[Any], options: Any) -> np.ndarray:
+        """(size, size, 3 * cameras) uint8."""
+        area = mujoco.MjrRect(0, 0, self._size, self._size)
+        images = np.empty((len(cameras), self._size, self._size, 3), np.uint8)
+        with _borrowed_thread():
+            self._gl.make_current()
+            for camera, image in zip(cameras, images, strict=True):
+                mujoco.mjv_updateScene(self.model, data, options, None, camera, mujoco.mjtCatBit.mjCAT_ALL, self._scene)
+                mujoco.mjr_render(area, self._scene, self._context)
+                mujoco.mjr_readPixels(image, None, area, self._context)
+        return np.concatenate(images[:, ::-1], axis=-1)
 
     def close(self) -> None:
-        self._gl.make_current()
-        self._context.free()
-        self._gl.free()
+        """Frees the graphics memory."""
+        _free(weakref.ref(self))
+
+
+def _new_context() -> Any:
+    name = os.environ.get("MUJOCO_GL", "").lower()
+    if name not in ("egl", "osmesa", "glfw", "cgl"):
+        name = {"linux": "egl", "darwin": "cgl"}.get(sys.platform, "glfw")
+    try:
+        return importlib.import_module(f"mujoco.{name}").GLContext(1, 1)
+    except Exception as error:  # PyOpenGL reports a missing library with errors of many kinds
+        advice = f"Run: {_INSTALL}" if name == "egl" else "Install its library, or unset MUJOCO_GL."
+        raise BadInput(
+            f"Rendering needs OpenGL, and {name} did not start ({type(error).__name__}).\n{advice}"
+        ) from error
+
+
+@contextlib.contextmanager
+def _borrowed_thread() -> Iterator[None]:
+    """Hands the thread back to the EGL context it had: an environment that draws for itself assumes so.
+
+    It also lets go of ours, which no other thread could otherwise use.
+    """
+    egl = sys.modules.get("OpenGL.EGL")
+    previous = egl.eglGetCurrentContext() if egl else None
+    display = egl.eglGetCurrentDisplay() if egl and previous else None
+    try:
+        yield
+    finally:
+        if egl and previous:
+            egl.eglMakeCurrent(display, egl.EGL_NO_SURFACE, egl.EGL_NO_SURFACE, previous)
+        elif egl := sys.modules.get("OpenGL.EGL"):
+            egl.eglReleaseThread()
+
+
+def _free(reference: "weakref.ref[Canvas]") -> None:
+    if held := _contexts.pop(reference, None):
+        gl, context = held
+        with _borrowed_thread():
+            gl.make_current()
+            context.free()
+            gl.free()
+
+
+def _free_all() -> None:
+    for reference in list(_contexts):
+        _free(reference)

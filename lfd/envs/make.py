@@ -4,10 +4,8 @@ import contextlib
 import copy
 import difflib
 import functools
-import io
 import logging
 import re
-import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -15,7 +13,7 @@ import gymnasium
 from gymnasium.envs.registration import find_highest_version, get_env_id, parse_env_id
 
 from lfd import imports
-from lfd.envs import adapters, control, generators, metaworld
+from lfd.envs import adapters, control, generators, metaworld, robotics
 from lfd.envs.environment import Environment
 from lfd.envs.settings import EnvSettings, control_task, storable, wrapper_parts
 from lfd.errors import BadInput, Error
@@ -75,6 +73,8 @@ def _constructor(env: Any) -> Callable[..., Any]:
 
 def _make_gymnasium(name: str, /, **arguments: Any) -> gymnasium.Env:
     spec = copy.copy(gymnasium.spec(name))
+    if str(spec.entry_point).startswith("gymnasium_robotics."):
+        robotics.mend_joint_types()
     spec.order_enforce, spec.disable_env_checker = False, True  # each costs time at every step
     return gymnasium.make(spec, **arguments)
 
@@ -91,7 +91,7 @@ def _current_id(name: str) -> str:
     except gymnasium.error.Error:
         raise _unknown(name) from None
     if find_highest_version(namespace, family) is None:
-        _register_robotics()
+        robotics.register()
     if name in gymnasium.registry:
         return name
     newest = find_highest_version(namespace, family)
@@ -104,11 +104,6 @@ def _current_id(name: str) -> str:
 def _renamed(old: str, new: str) -> str:
     logging.getLogger("lfd").info("Using %s, today's equivalent of %s.", new, old)
     return new
-
-
-def _register_robotics() -> None:
-    with contextlib.redirect_stderr(io.StringIO()), warnings.catch_warnings(action="ignore"):  # it prints release news
-        import gymnasium_robotics  # noqa: F401
 
 
 def _unknown(name: str) -> BadInput:

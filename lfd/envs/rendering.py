@@ -7,7 +7,7 @@ import gymnasium
 import numpy as np
 
 from lfd import fields
-from lfd.envs import graphics, physics
+from lfd.envs import physics
 from lfd.envs.settings import EnvSettings, control_task, storable
 from lfd.errors import BadInput
 
@@ -33,13 +33,15 @@ class RenderedView:
         from PIL import Image
 
         core = self._env.unwrapped
-        core.render_mode = core.render_mode or "rgb_array"
+        mode, core.render_mode = core.render_mode, "rgb_array"  # only for now: some draw at every step once it is set
         try:
-            image = core.gym_env.render(mode="rgb_array") if _is_old_gym(core) else self._env.render()
+            image = self._env.render()
         except NotImplementedError:
             image = None
         except gymnasium.error.DependencyNotInstalled as error:
             raise BadInput(f"Cannot render {self._name}: {error}") from None
+        finally:
+            core.render_mode = mode
         if not isinstance(image, np.ndarray) or image.ndim != 3 or image.dtype != np.uint8:
             raise BadInput(f"Cannot render {self._name}: its render() must return an (H, W, 3) uint8 array.")
         return np.array(Image.fromarray(image).convert("RGB").resize((size, size), Image.Resampling.BOX))
@@ -52,10 +54,6 @@ class RenderedView:
         """The environment frees what it drew with."""
 
 
-def _is_old_gym(core: Any) -> bool:
-    return type(core).__name__ == "GymV21CompatibilityV0"
-
-
 class MujocoView:
     """Draws a MuJoCo simulation directly, at the size wanted, and never changes its state."""
 
@@ -65,23 +63,25 @@ class MujocoView:
         task = control_task(settings.env)
         usual = 2 if task and task[0] == "quadruped" else _usual_camera(simulation, model)
         self._cameras = [_camera_number(model, str(name)) for name in settings.cameras] or [usual]
-        self._canvases: dict[int, graphics.Canvas] = {}
+        self._canvases: dict[int, Any] = {}
 
     def frame(self, size: int) -> np.ndarray:
         """Every camera, (size, size, 3 * cameras) uint8."""
-        return np.concatenate(self._draw(size, self._cameras, None), axis=-1)
+        return self._draw(size, self._cameras, None)
 
     def picture(self, size: int, state: np.ndarray | None = None) -> np.ndarray:
         """The first camera, (size, size, 3) uint8, of the simulation or of another `state` (P,) of it."""
-        return np.ascontiguousarray(self._draw(size, self._cameras[:1], state)[0])
+        return self._draw(size, self._cameras[:1], state)
 
     def close(self) -> None:
         """Frees the graphics memory."""
         while self._canvases:
             self._canvases.popitem()[1].close()
 
-    def _draw(self, size: int, cameras: list[int], state: np.ndarray | None) -> list[np.ndarray]:
+    def _draw(self, size: int, cameras: list[int], state: np.ndarray | None) -> np.ndarray:
         import mujoco
+
+        from lfd.envs import graphics
 
         owner = self._simulation.owner
         model, data = live = self._simulation.simulation()
@@ -100,7 +100,7 @@ class MujocoView:
             self._canvases[size] = graphics.Canvas(model, size)
         options = mujoco.MjvOption()
         options.flags[mujoco.mjtVisFlag.mjVIS_RANGEFINDER] = not self._simulation.is_control  # as each library does
-        return [self._canvases[size].draw(data, self._camera(model, number), options) for number in cameras]
+        return self._canvases[size].draw(data, [self._camera(model, number) for number in cameras], options)
 
     def _camera(self, model: Any, number: int) -> Any:
         import mujoco

@@ -1,5 +1,6 @@
 """Turns an environment's own observations and actions into flat float32 vectors, and back."""
 
+import functools
 import logging
 from collections.abc import Callable
 from typing import Any
@@ -33,7 +34,7 @@ class Actions:
         low, high = flat.low.astype(np.float64), flat.high.astype(np.float64)
         no_low, no_high = low <= -_UNBOUNDED, high >= _UNBOUNDED
         if no_low.any() or no_high.any():
-            logging.getLogger("lfd").warning("%s has unbounded actions; lfd uses a range of width 2 for them.", name)
+            _warn_unbounded(name)
             low = np.where(no_low, np.where(no_high, -1, high - 2), low)
             high = np.where(no_high, low + 2, high)
         self.low, self.high = low.astype(np.float32), high.astype(np.float32)
@@ -50,6 +51,11 @@ class Actions:
     def native(self, action: np.ndarray) -> Any:
         """float32 (A,) -> what the environment's `step` takes."""
         return self.scale(action) if self._is_flat else spaces.unflatten(self._space, self.scale(action))
+
+
+@functools.cache  # one line, however many copies are made
+def _warn_unbounded(name: str) -> None:
+    logging.getLogger("lfd").warning("%s has unbounded actions, so lfd uses a range of width 2 for them.", name)
 
 
 def _continuous(space: spaces.Space) -> bool:
