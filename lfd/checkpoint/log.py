@@ -85,6 +85,8 @@ def survey(store: Store) -> tuple[Record | None, int]:
         if record is not None and not damage:
             return record, listed[-1]
         refusal = None if record else _why_not_new(store, listed, damage)
+        if refusal and _highest_readable(store, listed)[0]:
+            continue  # it was only being written, and its writer has since gone on to upload
         before, listed = listed, records.numbers(store)
         if listed[-1:] != before[-1:]:
             continue
