@@ -5,7 +5,7 @@ Import the fixtures you need, with the servers they stand on:
     from tests.servers import azure, azurite, bucket, gcs, moto, s3
 
 `s3`, `gcs` and `azure` each give a new, empty Bucket and put its variables in the environment, which child processes
-inherit. `bucket` is each of them in turn. Every client gets an endpoint and dummy keys, so none asks a metadata service.
+inherit. `bucket` is each of them in turn. Every client gets an endpoint and dummy keys, so none calls out.
 """
 
 import base64
@@ -33,7 +33,7 @@ AZURE_KEY = base64.b64encode(b"a dummy key").decode()
 
 
 class Loopback(http.server.ThreadingHTTPServer):
-    """Answers each request with `self.answer(method, path, headers, body)`: (status, headers, body), or None to hang up."""
+    """Replies with `self.answer(method, path, headers, body)`: (status, headers, body), or None to hang up."""
 
     request_queue_size = 128
 

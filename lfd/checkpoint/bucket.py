@@ -9,7 +9,6 @@ import re
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future
 from datetime import timedelta
 from typing import Any, TypeVar
 
@@ -17,6 +16,7 @@ import obstore.store
 import tenacity
 from obstore.exceptions import AlreadyExistsError, BaseError, PreconditionError
 
+from lfd.checkpoint.stores import start
 from lfd.errors import BadInput, StorageError
 
 T = TypeVar("T")
@@ -158,18 +158,7 @@ def _unless_absent(request: Callable[[], T]) -> T | None:
 
 def _off_main_thread(request: Callable[[], T]) -> T:
     """Python runs no signal handler while the main thread is inside a request."""
-    if threading.current_thread() is not threading.main_thread():
-        return request()
-    outcome: Future[T] = Future()
-
-    def run() -> None:
-        try:
-            outcome.set_result(request())
-        except BaseException as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=run, name="lfd-store", daemon=True).start()
-    return outcome.result()
+    return start(request).result() if threading.current_thread() is threading.main_thread() else request()
 
 
 def _cause(error: BaseException) -> str:

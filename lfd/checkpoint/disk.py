@@ -60,7 +60,8 @@ class DiskStore:
         return []
 
     def list(self, prefix: str) -> list[str]:
-        names, folders = [], [prefix[: prefix.rfind("/") + 1]]
+        names: list[str] = []
+        folders = [prefix[: prefix.rfind("/") + 1]]
         while folders:
             for name in self._scan(folders.pop()):
                 if name.startswith(prefix):

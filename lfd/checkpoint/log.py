@@ -169,7 +169,7 @@ def _with_pages(store: Store, record: Record) -> tuple[Record, list[Damaged]]:
 
 
 def _highest_readable(store: Store, listed: list[int]) -> tuple[Record | None, list[Damaged]]:
-    damage = []
+    damage: list[Damaged] = []
     for number in reversed(listed):
         try:
             record, lost = _with_pages(store, records.read(store, number))

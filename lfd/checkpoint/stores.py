@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import collections
 import os
+import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, wait
 from typing import Protocol, TypeVar
 
 from lfd.checkpoint.disk import DiskStore
@@ -74,13 +75,29 @@ def overlapped(
         yield from map(request, items)
         return
     flying: collections.deque[tuple[Future[R], int]] = collections.deque()
-    with ThreadPoolExecutor(store.concurrency, thread_name_prefix="lfd-store") as pool:
+    try:
         for item in items:
-            flying.append((pool.submit(request, item), size(item)))
+            flying.append((start(request, item), size(item)))
             while len(flying) >= min(most, store.concurrency) or sum(held for _, held in flying) > _BYTES_IN_FLIGHT:
                 yield flying.popleft()[0].result()
         while flying:
             yield flying.popleft()[0].result()
+    finally:
+        wait([outcome for outcome, _ in flying])
+
+
+def start(request: Callable[..., R], *arguments: object) -> Future[R]:
+    """Calls `request` on a thread of its own. An executor would refuse work once the main thread had returned."""
+    outcome: Future[R] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(request(*arguments))
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, name="lfd-store", daemon=True).start()
+    return outcome
 
 
 def put_all(store: Store, named: Iterable[tuple[str, bytes]]) -> None:

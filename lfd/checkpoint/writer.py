@@ -122,9 +122,11 @@ class Writer:
         draft = _Draft(self.record.number + 1)
         try:
             put_all(self.store, self._uploads(draft, int(step), parts, info, keep, snapshots, header))
-        except Exception:
-            with contextlib.suppress(StorageError, BadInput):  # a full disk must have room for the next claim
-                delete_all(self.store, sorted(draft.names))
+        except Exception as error:
+            try:
+                delete_all(self.store, sorted(draft.names))  # a full disk must have room for the next claim
+            except StorageError:
+                self._ended = error  # a deletion may yet land, on what another attempt would upload
             raise
         record, base = draft.record, self.record
         try:
@@ -133,7 +135,7 @@ class Writer:
             self.record = record
             listed = self._confirm()
             if base.number not in listed:
-                raise StorageError(f"The run has gone from {self.store.location}. Was it deleted, or unmounted?")
+                raise self._gone()
         except Exception as error:
             self._ended = error  # the record may exist, so nothing more may be uploaded under its number
             raise
@@ -221,11 +223,14 @@ class Writer:
         """The log's numbers, if this writer's record is the highest of them."""
         listed = records.numbers(self.store)
         if self.record.number > max(listed, default=0):
-            raise StorageError(f"The run has gone from {self.store.location}. Was it deleted, or unmounted?")
+            raise self._gone()
         if not _is_highest(self.record, listed):
             self._ended = self._taken_over()
             raise self._ended
         return listed
+
+    def _gone(self) -> StorageError:
+        return StorageError(f"The run has gone from {self.store.location}. Was it deleted, or unmounted?")
 
     def _taken_over(self) -> TakenOver:
         return TakenOver(f"Another process has taken over {self.store.location}, so this one stops.")
