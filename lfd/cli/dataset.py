@@ -50,14 +50,16 @@ def _text(facts: dict[str, Any]) -> str:
         return None if facts[needs] is None else template.format(**facts)
 
     arguments = f" {facts['env_kwargs']}" if facts["env_kwargs"] else ""
+    shortest, longest = facts["length_range"]
+    lengths = f"{longest:,}" if shortest == longest else f"{shortest:,} to {longest:,}"
     rows = {
         "format": facts["format"],
-        "episodes": line("{episodes:,}, of {length_range[0]:,} to {length_range[1]:,} steps", "episodes"),
+        "episodes": f"{facts['episodes']:,}, of {lengths} steps",
         "transitions": line("{transitions:,}, of which {terminals:,} are terminal", "transitions"),
-        "observations": facts["observation_size"] and line("{observation_size} values", "observation_size"),
+        "observations": facts["observation_size"] and line("size {observation_size}", "observation_size"),
         "frames": facts["frame_shape"] and " x ".join(map(str, facts["frame_shape"])),
-        "physics": line("{physics_size} values", "physics_size"),
-        "actions": line("{action_size} values, from {action_range[0]:.3g} to {action_range[1]:.3g}", "action_size"),
+        "physics": line("size {physics_size}", "physics_size"),
+        "actions": line("size {action_size}, from {action_range[0]:.3g} to {action_range[1]:.3g}", "action_size"),
         "action repeat": facts["action_repeat"],
         "return": line(
             "mean {mean_return:.2f}, std {return_std:.2f}, from {return_range[0]:.2f} to {return_range[1]:.2f}",

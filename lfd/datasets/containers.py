@@ -1,7 +1,10 @@
 """Opens HDF5 and NumPy files as tables, reading nothing but the headers until asked."""
 
 import contextlib
+import functools
+import io
 import math
+import threading
 import zipfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -9,8 +12,10 @@ from typing import IO, Any
 
 import numpy as np
 
-from lfd.datasets import unpickle
+from lfd.datasets import memory, unpickle
 from lfd.datasets.table import Column, Table, reading
+
+_PARSER = threading.Lock()  # Python 3.11's literal_eval, which reads an array's header, fails in two threads at once
 
 
 def kind(path: Path) -> str | None:
@@ -107,18 +112,20 @@ class _Archive(Mapping[str, Any]):
             if dtype.hasobject:
                 return unpickle.read(file, f"'{key}' in {self._archive.filename}")
             start = file.tell()
-        if start + math.prod(shape) * dtype.itemsize != member.file_size:
-            raise ValueError(f"it declares the shape {shape}, but holds {member.file_size - start:,} bytes")
+            if start + math.prod(shape) * dtype.itemsize != member.file_size:
+                raise ValueError(f"it declares the shape {shape}, but holds {member.file_size - start:,} bytes")
+            if fortran or member.file_size <= memory.BLOCK_BYTES:
+                memory.require(member.file_size, f"{self._archive.filename}: '{key}'")
+                return np.frombuffer(file.read(member.file_size), dtype).reshape(shape, order="F" if fortran else "C")
 
         def blocks(size: int) -> Iterator[np.ndarray]:
             rows, rest = (shape or (1,))[0], shape[1:]
-            size = max(rows, 1) if fortran else size
             with self._archive.open(member) as file:
                 file.read(start)
                 for at in range(0, rows, size):
                     block = (min(size, rows - at), *rest)
                     data = file.read(math.prod(block) * dtype.itemsize)
-                    yield np.frombuffer(data, dtype).reshape(block, order="F" if fortran else "C")
+                    yield np.frombuffer(data, dtype).reshape(block)
 
         return Column(shape, dtype, blocks)
 
@@ -140,4 +147,11 @@ def npy(path: Path) -> Any:
 
 def _header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
     major, _ = np.lib.format.read_magic(file)
-    return (np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0)(file)
+    length = int.from_bytes(file.read(2 if major == 1 else 4), "little")
+    return _parsed(file.read(min(length, 1 << 15)))
+
+
+@functools.lru_cache(256)  # the files of a folder share their headers, and parsing one costs more than a short read
+def _parsed(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype]:
+    with _PARSER:
+        return np.lib.format.read_array_header_1_0(io.BytesIO(len(header).to_bytes(2, "little") + header))

@@ -26,12 +26,12 @@ def find(episodes: Episodes) -> Iterator[str]:
         yield f"{single:,} of the {len(lengths):,} episodes have one step. Are the rows shuffled, or the flags in runs?"
     limit = episodes.env.kwargs.get("max_episode_steps") if episodes.env else None
     if isinstance(limit, int) and longest > limit:
-        yield f"{np.count_nonzero(lengths > limit):,} episodes are longer than the environment's limit of {limit:,} steps."
+        yield f"{np.count_nonzero(lengths > limit):,} episodes are longer than the environment's {limit:,} steps."
     if episodes.unit_actions and (largest := max(episodes.actions.max(), -episodes.actions.min())) > 1.001:
         yield f"Actions reach {largest:.3g}, but this layout holds them in [-1, 1]."
     if len(constant := _constant_columns(episodes.observations)):
-        listed = ", ".join(map(str, constant[:6])) + ", ..." * (len(constant) > 6)
-        yield f"{len(constant)} of the {episodes.observations.shape[1]} observation values never change (columns {listed})."
+        listed = ", ".join(map(str, constant[:6])) + " and others" * (len(constant) > 6)
+        yield f"{len(constant)} observation columns never change: {listed}."
 
 
 def _constant_columns(array: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ from lfd.datasets.memory import block_rows, flags_at, insert_rows, remove_rows
 from lfd.datasets.table import Table, row_shape
 from lfd.errors import BadInput
 
+_POINT_SIZE = 4
 _NO_ROWS = np.empty(0, np.int64)
 
 
@@ -19,7 +20,7 @@ def read(
     """The episodes in `table`, or at least enough to exceed `limit` transitions.
 
     `step_limit` ends episodes where the table has no flag for a time limit. In a `maze` the agent runs on through
-    flags, so only a jump in position shows a reset.
+    terminals, and a jump in position shows a reset.
     """
     total = table.count("actions")
     if not total:
@@ -48,15 +49,17 @@ def read(
         unflagged = _stored_successors(table, states, ends, total, finals)
         known = np.ones(np.count_nonzero(ends), bool)
     elif maze:
-        jumps = _jumps(states["observations"][:, :2], ends | terminals)
+        jumps = _jumps(states["observations"][:, :2], ends, factor=5)
         unflagged = jumps[~(ends | terminals)[jumps]]
         ends[jumps] = True
         if "goal" in infos:
             goals = infos.matrix("goal", total)
             ends[:-1] |= (goals[1:] != goals[:-1]).any(axis=1)
-        known = ~np.isin(np.flatnonzero(ends), np.append(jumps, count - 1))
+        # Maze2D's point is never reset. AntMaze's ant is, at each timeout, and may then be where it already was.
+        is_point = states["observations"].shape[1] <= _POINT_SIZE
+        known = is_point & ~np.isin(np.flatnonzero(ends), np.append(jumps, count - 1))
     else:
-        jumps = _jumps(states["observations"], ends)
+        jumps = _jumps(states["observations"], ends, factor=20)
         if len(jumps := jumps[~ends[jumps]]):
             warnings.append(f"{_discontinuities(jumps)}. If these are resets, mark them in 'timeouts'.")
         unflagged, known = _NO_ROWS, np.zeros(np.count_nonzero(ends), bool)
@@ -187,18 +190,17 @@ def _stored_successors(
     return np.flatnonzero(ends & ~flagged)
 
 
-def _jumps(observations: np.ndarray, flagged: np.ndarray) -> np.ndarray:
-    """The rows after which a column that otherwise moves smoothly leaps far."""
+def _jumps(observations: np.ndarray, flagged: np.ndarray, factor: float) -> np.ndarray:
+    """The rows after which a column that otherwise moves smoothly leaps by `factor` times a large step."""
     sample = np.arange(0, len(observations) - 1, max(1, len(observations) // 8192) | 1)
     sample = sample[~flagged[sample]]
     if not len(sample) or not observations.shape[1]:
         return _NO_ROWS
-    typical, large = np.quantile(
-        np.abs(observations[sample + 1] - observations[sample]), [0.5, 0.95], axis=0, method="lower"
-    )
-    spread = observations[sample].std(axis=0, dtype=np.float64)
-    # Contact forces and goals mostly stand still, so their leaps say nothing.
-    bound = np.where(typical > 0, np.maximum(20 * large, spread / 4), np.inf).astype(np.float32)
+    moves = np.abs(observations[sample + 1] - observations[sample])
+    typical, large = np.quantile(moves, [0.5, 0.95], axis=0, method="lower")
+    low, high = np.quantile(observations[sample], [0.25, 0.75], axis=0)
+    # Goals, contact forces and joints at their stops mostly stand still, so their leaps say nothing.
+    bound = np.where((typical > 0) & (4 * large < high - low), factor * large, np.inf)
     rows, size = [], block_rows(observations)
     for at in range(0, len(observations) - 1, size):
         leaps = np.abs(np.diff(observations[at : at + size + 1], axis=0)) > bound

@@ -18,7 +18,7 @@ _METAWORLD_STEPS = 500
 
 
 class Limits(NamedTuple):
-    """Reading may stop beyond `transitions`. Where no time limit is marked, episodes end after `episode_length` rows."""
+    """Reading may stop beyond `transitions`. `episode_length` stands in for time limits that are not marked."""
 
     transitions: int | None = None
     episode_length: int | None = None

@@ -96,7 +96,7 @@ def _binary_adroit(name: str, paths: list[Path], limits: formats.Limits) -> Epis
 
 def _from_bucket(address: str, limits: formats.Limits) -> Episodes:
     """Copies an object, or the data files under a prefix, to a temporary folder and reads them there."""
-    from lfd.checkpoint.stores import open_store
+    from lfd.checkpoint.stores import open_store, overlapped
 
     parent, _, last = address.rpartition("/")
     store = open_store(address)
@@ -112,9 +112,10 @@ def _from_bucket(address: str, limits: formats.Limits) -> Episodes:
                 store, copies = open_store(parent), {last: local}
             else:
                 raise FileNotFoundError
-            for name, copy in copies.items():
+            for copy in copies.values():
                 copy.parent.mkdir(parents=True, exist_ok=True)
-                copy.write_bytes(store.get(name))
+            most = 16 if any(name.endswith(".npz") for name in copies) else 1  # each object is held whole
+            list(overlapped(store, lambda name: copies[name].write_bytes(store.get(name)), copies, most=most))
             return formats.read(local, limits)
         except FileNotFoundError:
             raise BadInput(f"There is no dataset at {address}.") from None

@@ -40,7 +40,9 @@ def read(path: Path, table: Table, attributes: Mapping[str, Any], limit: int | N
                 f"{path} holds {len(names):,} episodes, but 'total_episodes' is {metadata['total_episodes']}."
             )
     own = notes.KEY in metadata
-    parts = (_episode(table, name, spaces, own) for name in names)
+    plain = all(space.get("type") == "Box" and len(space.get("shape", ())) == 1 for space in spaces.values())
+    physics = own and bool(names) and "physics" in table.group(names[0]).group("infos")
+    parts = (_episode(table, name, spaces, plain and not physics, physics) for name in names)
     episodes = join(str(path), (part for part in parts if len(part[1]["actions"])), limit).replace(format="minari")
     if own:
         return notes.apply(episodes, metadata[notes.KEY], str(described))
@@ -48,13 +50,18 @@ def read(path: Path, table: Table, attributes: Mapping[str, Any], limit: int | N
         return _with_spec(episodes, json.loads(metadata.get("eval_env_spec") or metadata.get("env_spec") or "null"))
 
 
-def _episode(file: Table, name: str, spaces: dict[str, Any], own: bool) -> tuple[str, dict[str, np.ndarray]]:
+def _episode(
+    file: Table, name: str, spaces: dict[str, Any], plain: bool, physics: bool
+) -> tuple[str, dict[str, np.ndarray]]:
     where = f"{file.where}, {name}"
     with reading(where):
-        stored = Table(where, file.items[name])  # not file.get, which would hold every episode open
+        group = file.items[name]  # not file.get, which would hold every episode open
+        if plain and (arrays := _sound_vectors(group)):
+            return where, arrays
+        stored = Table(where, group)
         items = {key: _in_order(stored.get(key), spaces[key[:-1]]) for key in ("observations", "actions")}
-        if own and "physics" in (infos := stored.group("infos")):
-            items["physics"] = infos.get("physics")
+        if physics:
+            items["physics"] = stored.group("infos").get("physics")
     table = Table(where, items)
     actions = table.actions()
     steps = len(actions)
@@ -64,6 +71,23 @@ def _episode(file: Table, name: str, spaces: dict[str, Any], own: bool) -> tuple
         "terminals": stored.vector("terminals", steps, bool),
         "lengths": np.array([steps]),
     }
+
+
+def _sound_vectors(group: Mapping[str, Any]) -> dict[str, np.ndarray] | None:
+    """A short, faultless episode of plain vectors, in half the time that a `Table` takes. None for any other."""
+    try:
+        states, actions, rewards, flags = (group[key] for key in ("observations", "actions", "rewards", "terminations"))
+        (rows, size), (steps, width) = states.shape, actions.shape
+        fits = rows == steps + 1 and rewards.shape == flags.shape == (steps,) and flags.dtype == bool
+        if not (fits and width and rows * (size + width) < memory.BLOCK_BYTES):
+            return None
+        with np.errstate(over="ignore", invalid="ignore"):
+            columns = {"observations": states, "actions": actions, "rewards": rewards}
+            arrays = {key: next(c.blocks(rows)).astype(np.float32, casting="same_kind") for key, c in columns.items()}
+        finite = all(np.isfinite(array).all() for array in arrays.values())
+        return arrays | {"terminals": next(flags.blocks(rows)), "lengths": np.array([steps])} if finite else None
+    except Exception:  # reading it as a table will name the fault
+        return None
 
 
 def _in_order(value: Any, space: dict[str, Any]) -> Any:

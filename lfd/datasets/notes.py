@@ -56,7 +56,7 @@ def of(episodes: Episodes) -> str:
     }
     summed = None if episodes.rewards is None else sums(episodes.rewards, episodes.lengths)
     if episodes.returns is not None and (summed is None or not np.array_equal(episodes.returns, summed)):
-        notes["returns"] = episodes.returns.tolist()
+        notes |= {"returns": episodes.returns, "sums": summed}
     return json.dumps(notes, default=plain)
 
 
@@ -75,6 +75,9 @@ def apply(episodes: Episodes, text: str | bytes, where: str) -> Episodes:
         episodes = episodes.replace(action_repeat=repeat, unit_actions=bool(notes["unit_actions"]), env=None)
         if not notes["rewards"]:
             episodes = episodes.replace(rewards=None, returns=None)
-        if "returns" in notes:
-            episodes = episodes.replace(returns=notes["returns"][: len(episodes.lengths)])
+        if len(notes.get("returns", ())) >= (count := len(episodes.lengths)):
+            returns = notes["returns"][:count]
+            if episodes.returns is not None:  # an episode that has since been moved or edited keeps its own sum
+                returns = np.where(episodes.returns == notes["sums"][:count], returns, episodes.returns)
+            episodes = episodes.replace(returns=returns)
         return with_hint(episodes, notes["env"]["name"], notes["env"]["kwargs"]) if notes["env"] else episodes
