@@ -56,9 +56,10 @@ class TimeStepEnv(gymnasium.Env):
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         result = self.env.step(action)
-        last = result.step_type == 2
-        terminated = last and result.discount == 0
-        return result.observation, result.reward, terminated, last and not terminated, self._info()
+        last, info = result.step_type == 2, self._info()
+        # TF-Agents gives a zero discount even when it is gym's time limit that ended the episode.
+        terminated = last and result.discount == 0 and not info.get("TimeLimit.truncated")
+        return result.observation, result.reward, terminated, last and not terminated, info
 
     def render(self) -> Any:
         return self.env.render() if hasattr(self.env, "render") else None

@@ -67,9 +67,22 @@ def _defer_graphics() -> None:
         return
     import mujoco  # noqa: F401  (first, so that it does not see the variable)
 
-    os.environ["MUJOCO_GL"] = "off"
-    try:
+    with _backend("off"):
         from dm_control import _render
+
+    def start(*args: Any, **kwargs: Any) -> Any:
+        with _backend("egl" if sys.platform == "linux" else "glfw"):
+            return importlib.reload(_render).Renderer(*args, **kwargs)
+
+    _render.Renderer = start
+
+
+@contextlib.contextmanager
+def _backend(name: str) -> Iterator[None]:
+    chosen_by_user = "MUJOCO_GL" in os.environ
+    os.environ.setdefault("MUJOCO_GL", name)
+    try:
+        yield
     finally:
-        del os.environ["MUJOCO_GL"]
-    _render.Renderer = lambda *args, **kwargs: importlib.reload(_render).Renderer(*args, **kwargs)
+        if not chosen_by_user:
+            del os.environ["MUJOCO_GL"]

@@ -15,6 +15,7 @@ import numpy as np
 from lfd.tree import Tree
 
 _TWISTER = struct.Struct("<625I")
+_last_set: dict[str, Tree] = {}
 
 
 def seed(number: int) -> None:
@@ -93,7 +94,10 @@ def _restore_tensorflow(state: Tree) -> None:
     if (loaded := _tensorflow()) is None:
         return
     context, stateful = loaded
-    context._seed = state["seed"]  # tf.random.set_seed would also drop every cached kernel
+    if context._seed is not None and _capture_python(context._rng) != _last_set.get("operations"):
+        context.clear_kernel_cache()  # a random kernel that has run keeps a counter, and would not repeat itself
+    _last_set["operations"] = state["operations"]
+    context._seed = state["seed"]  # tf.random.set_seed would drop the kernels even if nothing had been drawn
     if state["operations"] is not None:
         context._rng = random.Random(0)
         _restore_python(context._rng, state["operations"])

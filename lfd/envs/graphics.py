@@ -65,6 +65,8 @@ def _new_context() -> Any:
     name = os.environ.get("MUJOCO_GL", "").lower()
     if name not in ("egl", "osmesa", "glfw", "cgl"):
         name = {"linux": "egl", "darwin": "cgl"}.get(sys.platform, "glfw")
+    if (os.cpu_count() or 1) <= 2:  # Mesa's own threads only slow it down here; the pixels are the same
+        os.environ.setdefault("LP_NUM_THREADS", "0")
     try:
         return importlib.import_module(f"mujoco.{name}").GLContext(1, 1)
     except Exception as error:  # PyOpenGL reports a missing library with errors of many kinds

@@ -1,5 +1,6 @@
 """What an environment and its wrappers keep from one episode to the next: generators, statistics, declared state."""
 
+import copy
 import inspect
 import random
 import zlib
@@ -8,7 +9,6 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Space
 from gymnasium.wrappers import NormalizeObservation, NormalizeReward
 
 from lfd.errors import BadInput
@@ -38,6 +38,10 @@ class OwnGenerators:
     """
 
     def __init__(self, layers: list[Any]) -> None:
+        for layer in layers:  # a space declared on the class would share its generator with every other copy
+            for name in ("action_space", "observation_space"):
+                if hasattr(space := getattr(type(layer), name, None), "sample"):
+                    vars(layer).setdefault(name, copy.deepcopy(space))
         seen = {id(np.random.random.__self__), id(random.random.__self__)}  # type: ignore[attr-defined]
         seen.update(map(id, layers))
         self._places = [place for index, layer in enumerate(layers) for place in _find(layer, str(index), 0, seen)]
@@ -48,13 +52,14 @@ class OwnGenerators:
             generator, number = holder[key], (seed ^ salt) % 2**32
             if isinstance(generator, np.random.Generator):
                 generator.bit_generator.state = type(generator.bit_generator)(number).state
-            elif isinstance(generator, _GENERATORS):
+            elif isinstance(generator, np.random.RandomState | random.Random):
                 generator.seed(number)
 
 
 def _find(value: Any, path: str, depth: int, seen: set[int]) -> Iterator[tuple[Any, Any, int]]:
     """Yields (container, key, salt). The place is kept, not the generator, because `reset` may put a new one there."""
-    if isinstance(value, Space) or (depth == 0 and getattr(value, "unwrapped", None) is value):
+    is_space = hasattr(type(value), "sample")  # Gymnasium's or gym's
+    if is_space or (depth == 0 and getattr(value, "unwrapped", None) is value):
         getattr(value, "np_random", None)  # made on first use, which would be too late to find it
     holder = value if isinstance(value, dict | list | tuple) else getattr(value, "__dict__", None)
     if not isinstance(holder, dict | list | tuple) or len(holder) > _SEARCH_WIDTH or isinstance(value, ModuleType):
@@ -71,7 +76,7 @@ def _find(value: Any, path: str, depth: int, seen: set[int]) -> Iterator[tuple[A
 
 
 class CarriedState:
-    """The state that `reset` does not clear: Gymnasium's normalisers, and any layer with `get_state` and `set_state`."""
+    """What `reset` does not clear: Gymnasium's normalisers, and any layer with `get_state` and `set_state`."""
 
     def __init__(self, layers: list[Any]) -> None:
         self._layers = [

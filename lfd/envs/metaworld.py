@@ -12,6 +12,12 @@ from lfd import fields, imports
 
 PREFIX = "metaworld_"
 STEP_LIMIT = 500
+_CAMERA = {
+    "lookat": np.array([0, 0.65, 0.1]),
+    "distance": 1.3,
+    "azimuth": 165,
+    "elevation": -30,
+}  # upright, on the table
 
 
 def constructor(name: str) -> Callable[..., gymnasium.Env]:
@@ -25,6 +31,7 @@ def constructor(name: str) -> Callable[..., gymnasium.Env]:
         env._set_task_called, env.seeded_rand_vec = True, True
         vars(env).pop("sawyer_observation_space", None)  # cached while the goal was still hidden
         env.observation_space = env.sawyer_observation_space
+        env.mujoco_renderer.default_cam_config = _CAMERA
         return gymnasium.wrappers.TimeLimit(env, STEP_LIMIT)
 
     return construct

@@ -9,8 +9,9 @@ import numpy as np
 class Physics:
     """Reads and writes the state [qpos, qvel, act], the layout of ExORL's files."""
 
-    def __init__(self, owner: Any, is_control: bool) -> None:
-        self.owner, self.is_control = owner, is_control
+    def __init__(self, owner: Any, is_control: bool, maze: Any = None) -> None:
+        """`owner` is the environment that holds the simulation; `maze` is Gymnasium-Robotics' maze around it."""
+        self.owner, self.is_control, self.maze = owner, is_control, maze
 
     def simulation(self) -> tuple[Any, Any]:
         """The current (MjModel, MjData). Some tasks build new ones at every reset."""
@@ -47,5 +48,5 @@ def find(layers: list[Any]) -> Physics | None:
         return Physics(core, is_control=True)
     for owner in (core, *getattr(core, "__dict__", {}).values()):  # the mazes hold their robot as an attribute
         if isinstance(getattr(owner, "__dict__", {}).get("data"), mujoco.MjData) and hasattr(owner, "model"):
-            return Physics(owner, is_control=False)
+            return Physics(owner, is_control=False, maze=None if owner is core else getattr(core, "maze", None))
     return None

@@ -1,6 +1,8 @@
 """Pictures of an environment: frames for the agent and for videos. Nothing is loaded until the first one."""
 
 import copy
+import os
+import sys
 from typing import Any
 
 import gymnasium
@@ -32,6 +34,8 @@ class RenderedView:
         """(size, size, 3) uint8."""
         from PIL import Image
 
+        if sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY"} & set(os.environ):
+            os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # or pygame prints errors while it looks for a screen
         core = self._env.unwrapped
         mode, core.render_mode = core.render_mode, "rgb_array"  # only for now: some draw at every step once it is set
         try:
@@ -113,6 +117,9 @@ class MujocoView:
         renderer = getattr(self._simulation.owner, "mujoco_renderer", None)
         for name, value in (getattr(renderer, "default_cam_config", None) or {}).items():
             setattr(camera, name, value)
+        if maze := self._simulation.maze:  # only understood from above
+            camera.lookat, camera.azimuth, camera.elevation = np.zeros(3), 90, -90
+            camera.distance = 1.25 * max(maze.map_length, maze.map_width) * maze.maze_size_scaling
         return camera
 
 
@@ -124,7 +131,7 @@ def _usual_camera(simulation: physics.Physics, model: Any) -> int:
     if asked is not None and asked >= 0:
         return int(asked)
     names = [model.camera(number).name for number in range(model.ncam)]
-    return next((names.index(name) for name in ("track", "corner") if name in names), -1)
+    return names.index("track") if "track" in names and simulation.maze is None else -1
 
 
 def _camera_number(model: Any, name: str) -> int:
