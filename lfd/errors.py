@@ -8,7 +8,11 @@ class Error(Exception):
 
 
 class Difference(Error):
-    """Two runs, or a run and an expected digest, differ."""
+    """Two runs, or a run and an expected digest, differ. `result` is what `lfd.diff` gave, if two were compared."""
+
+    def __init__(self, message: str, result: dict | None = None) -> None:
+        super().__init__(message)
+        self.result = result
 
 
 class BadInput(Error):

@@ -73,8 +73,10 @@ class Field:
             if type(None) in arguments and (value is None or _word(value) in ("", "none", "null")):
                 return None
             return self._convert(value, arguments[0])
+        if isinstance(value, os.PathLike):
+            value = os.fspath(value)
         if kind is Any or (self.code and callable(value) and origin is not tuple):
-            return os.fspath(value) if isinstance(value, os.PathLike) else value
+            return value
         if origin is tuple:
             return tuple(self._convert(item, arguments[0]) for item in self._sequence(value))
         if origin is Literal:
@@ -116,9 +118,9 @@ def _scalar(value: Any, kind: type) -> Any:
             raise ValueError("true or false")
         return _TRUTH[word]
     if kind is str:
-        if isinstance(value, bool) or not isinstance(value, str | os.PathLike | numbers.Real):
+        if isinstance(value, bool) or not isinstance(value, str | numbers.Real):
             raise ValueError("text")
-        return os.fspath(value) if isinstance(value, os.PathLike) else str(value)
+        return str(value)
     wanted = "a whole number" if kind is int else "a number"
     try:
         number = float(value)

@@ -1,0 +1,1 @@
+"""One file per algorithm: its settings, init, update and act."""

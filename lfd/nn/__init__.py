@@ -1,0 +1,1 @@
+"""Layers, distributions and Adam: pure functions over parameter trees."""

@@ -1,0 +1,1 @@
+"""Learning a reward from preferences: queries, labels, reward models, relabelling."""

@@ -1,0 +1,1 @@
+"""Transitions in memory, and the batches drawn from them."""

@@ -1,0 +1,1 @@
+"""Settings, the one training loop, and everything that reads a stored run."""
