@@ -81,6 +81,10 @@ def hdf5(path: Path) -> Iterator[tuple[Table, Mapping[str, Any]]]:
     with reading(str(path)):
         file = h5py.File(path, "r", locking=False)
     with file:
+        # Each episode is read once, and left alone the cache of their headers grows to hundreds of megabytes.
+        cache = file.id.get_mdc_config()
+        cache.max_size = cache.initial_size
+        file.id.set_mdc_config(cache)
         with reading(str(path)):
             table = Table(str(path), Hdf5Group(file["/"].id))
         yield table, file.attrs

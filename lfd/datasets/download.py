@@ -87,7 +87,7 @@ def _blamed(url: str) -> Iterator[None]:
     try:
         yield
     except requests.RequestException as error:
-        address = error.request.url if error.request is not None else url
+        address = getattr(error.request, "url", url)
         if isinstance(error, ValueError):
             raise BadInput(f"Cannot download {address}: --download_url must start with http:// or https://.") from None
         cause = f"status {error.response.status_code}" if error.response is not None else type(error).__name__

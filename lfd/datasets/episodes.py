@@ -69,7 +69,7 @@ class Episodes:
     def __post_init__(self) -> None:
         for name, (dtype, axes) in _ARRAYS.items():
             if (given := getattr(self, name)) is not None:
-                array = np.ascontiguousarray(given, dtype)
+                array: np.ndarray = np.ascontiguousarray(given, dtype)
                 if array.ndim != axes:
                     raise BadInput(f"Episodes: '{name}' has shape {array.shape}, but must have {axes} axes.")
                 object.__setattr__(self, name, array)

@@ -44,7 +44,8 @@ def read(
     ends[-1] = True
     states = table.states(total, count)
 
-    warnings, finals = [], {}
+    warnings = []
+    finals: dict[str, np.ndarray] = {}
     if exact:
         unflagged = _stored_successors(table, states, ends, total, finals)
         known = np.ones(np.count_nonzero(ends), bool)
@@ -132,7 +133,8 @@ def _flags(table: Table, total: int, step_limit: int | None) -> tuple[np.ndarray
         ends |= np.roll(table.flags("episode_starts", total), -1) & ~terminals
     if step_limit is None or _marks_time_limits(table):
         return terminals, ends, np.flatnonzero(ends)
-    skipped, start, counted = [], 0, 0
+    skipped: list[int] = []
+    start, counted = 0, 0
     for stop in [*np.flatnonzero(terminals).tolist(), total - 1]:
         at_limit = slice(start + step_limit - 1, stop + 1, step_limit)
         ends[at_limit], terminals[at_limit] = True, False

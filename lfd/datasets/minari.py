@@ -132,8 +132,8 @@ def write(episodes: Episodes, folder: Path, final: Path, action_bounds: tuple[np
     """Fills `folder`, which is about to be renamed `final`. Frames are stored without loss."""
     import h5py
 
-    seen = {"observation": episodes.observations, "pixels": episodes.frames}
-    seen = {key: array for key, array in seen.items() if array is not None and array.size}
+    held = {"observation": episodes.observations, "pixels": episodes.frames}
+    seen = {key: array for key, array in held.items() if array is not None and array.size}
     boxes = {key: _box(array, *((0, 255) if key == "pixels" else (-np.inf, np.inf))) for key, array in seen.items()}
     rewards = np.zeros(len(episodes.actions), np.float32) if episodes.rewards is None else episodes.rewards
     (folder / "data").mkdir(parents=True)

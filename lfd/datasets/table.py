@@ -158,7 +158,9 @@ class Table:
         shapes = [row_shape(column) for column in columns]
         shape = (rows, *shapes[0][:-1], sum(shape[-1] for shape in shapes))
         memory.require(math.prod(shape) * np.dtype(dtype).itemsize, f"{self.where}: '{self.key(name)}'")
-        whole, left = np.empty(shape, dtype), 0
+        whole, left = np.empty(0, dtype), 0
+        # A large new array is partly marked for huge pages, and the system must then copy it to make it any longer.
+        whole.resize(shape, refcheck=False)
         for column, (*_, width) in zip(columns, shapes, strict=True):
             for at, block in self.blocks(name, column.part(0, rows), dtype):
                 whole[at : at + len(block), ..., left : left + width] = block

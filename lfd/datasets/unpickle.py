@@ -31,7 +31,8 @@ def _fill(array: np.ndarray, state: tuple[Any, ...]) -> None:
     count = math.prod(map(int, shape))
     if array.size or len(data) != count * (1 if kind.dtype.hasobject else kind.dtype.itemsize):
         raise ValueError("an array's data does not match its shape")
-    array.__setstate__((1, shape, kind.dtype, bool(fortran), data))
+    checked: Any = (1, shape, kind.dtype, bool(fortran), data)
+    array.__setstate__(checked)
 
 
 _ALLOWED = {
