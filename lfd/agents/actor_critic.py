@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from lfd import tree
-from lfd.agents.agent import AgentSettings, Batch, Metrics
+from lfd.agents.agent import Agent, AgentSettings, Batch, Metrics
 from lfd.fields import setting
 from lfd.nn import adam, initializers, layers, networks, random
 from lfd.nn.backend import Tensor, tf
@@ -64,6 +64,15 @@ def q_values(critic: networks.Network, params: Tree, observation: Tensor, action
         values = q_values(critic, params, tf.tile(observation, [count, 1]), tf.reshape(action, [-1, size]), key)
         return tf.reshape(values, [-1, count, rows])
     return tf.squeeze(critic.apply(params, tf.concat([observation, action], -1), key), -1)
+
+
+class WithCritics(Agent):
+    """An agent whose `state["critic"]` is a stack of `critic` networks."""
+
+    critic: networks.Network
+
+    def q_values(self, state: Tree, observation: Tensor, action: Tensor) -> Tensor:
+        return q_values(self.critic, state["critic"], observation, action)
 
 
 def trainable(name: str, params: Tree, target: bool = False) -> dict[str, Tree]:

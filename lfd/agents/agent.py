@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
+from lfd.errors import BadInput
 from lfd.fields import setting
 from lfd.nn.backend import Tensor
 from lfd.tree import Tree
@@ -93,6 +94,10 @@ class Agent:
         From pixels, `observation` is a pair: vectors (B, D) and frames (B, frame_stack, H, W, C).
         """
         raise NotImplementedError
+
+    def q_values(self, state: Tree, observation: Tensor, action: Tensor) -> Tensor:
+        """Each critic's value (E, B), for an attack on a dataset."""
+        raise BadInput(f"{type(self).__name__} has no critics.")
 
     def stopped(self, state: Tree) -> bool:
         """Whether the run is finished early, judged from the state as NumPy arrays."""

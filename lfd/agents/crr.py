@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from lfd.agents import actor_critic as ac
-from lfd.agents.agent import Agent, Batch, Metrics, Spec
+from lfd.agents.agent import Batch, Metrics, Spec
 from lfd.fields import setting
 from lfd.nn import distributions, layers, networks, random, schedules
 from lfd.nn.backend import Tensor, tf
@@ -33,7 +33,7 @@ class CRRSettings(ac.ActorCriticSettings):
             schedules.parse("policy_std", self.policy_std)
 
 
-class CRR(Agent):
+class CRR(ac.WithCritics):
     Settings = CRRSettings
     kind = "offline"
     defaults = {"num_qs": 1, "tau": 1.0, "weight_init": "fan_in"}

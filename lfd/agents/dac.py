@@ -72,11 +72,16 @@ class DAC(Agent):
 
     def act(self, policy: Tree, observation: Tensor, key: Tensor | None) -> Tensor:
         """Explores uniformly until the actor has had its first update."""
-        padded = tf.pad(observation, [[0, 0], [0, int(self.absorbing)]])
-        action = self.learner.act(policy["net"], padded, key)
+        action = self.learner.act(policy["net"], self._real(observation), key)
         if key is None:
             return action
         return tf.where(policy["trained"] > 0, action, random.uniform(random.fold(key, "uniform"), action.shape, -1, 1))
+
+    def q_values(self, state: Tree, observation: Tensor, action: Tensor) -> Tensor:
+        return self.learner.q_values(state, self._real(observation), action)
+
+    def _real(self, observation: Tensor) -> Tensor:
+        return tf.pad(observation, [[0, 0], [0, int(self.absorbing)]])
 
     def _with_absorbing_state(self, batch: Batch) -> Batch:
         """Observations gain a last component, 1 in the absorbing state and there alone. The bootstrap is never cut."""

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lfd.agents import actor_critic as ac
-from lfd.agents.agent import Agent, Batch, Metrics, Spec
+from lfd.agents.agent import Batch, Metrics, Spec
 from lfd.fields import setting
 from lfd.nn import adam, distributions, layers, networks, random
 from lfd.nn.backend import Tensor, tf
@@ -30,7 +30,7 @@ class IQLSettings(ac.ActorCriticSettings):
     )
 
 
-class IQL(Agent):
+class IQL(ac.WithCritics):
     Settings: Any = IQLSettings
     kind = "offline"
     defaults: Mapping[str, Any] = {"weight_init": "orthogonal_relu"}

@@ -107,6 +107,9 @@ class SAC(Agent):
     def q(self, critic: Tree, observation: Any, action: Tensor, key: Tensor | None = None) -> Tensor:
         return ac.q_values(self.critic, critic["net"], self.features(critic, observation), action, key)
 
+    def q_values(self, state: Tree, observation: Any, action: Tensor) -> Tensor:
+        return self.q(state["critic"], observation, action)
+
     def next_action(self, policy: Tree, observation: Any, key: Tensor) -> tuple[Tensor, Tensor]:
         return distributions.sample_squashed(*self.distribution(policy, observation), key)
 

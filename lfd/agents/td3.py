@@ -1,11 +1,11 @@
-"""TD3 (Fujimoto et al. 2018), and its two special cases: DDPG (Lillicrap et al. 2016) and TD3+BC (Fujimoto and Gu 2021)."""
+"""TD3 (Fujimoto et al. 2018), with DDPG (Lillicrap et al. 2016) and TD3+BC (Fujimoto and Gu 2021) as its cases."""
 
 import dataclasses
 
 import numpy as np
 
 from lfd.agents import actor_critic as ac
-from lfd.agents.agent import Agent, Batch, Metrics, Spec
+from lfd.agents.agent import Batch, Metrics, Spec
 from lfd.fields import setting
 from lfd.nn import adam, distributions, layers, networks, random, schedules
 from lfd.nn.backend import Tensor, tf
@@ -36,7 +36,7 @@ _EXORL = ac.EXORL_CRITICS | {
 }
 
 
-class TD3(Agent):
+class TD3(ac.WithCritics):
     Settings = TD3Settings
     also_offline = True
     defaults = {"actor_lr": 1e-3, "critic_lr": 1e-3, "weight_init": "fan_in"}

@@ -34,7 +34,7 @@ def settings_help(given: dict[str, str]) -> str:
         declared = run_settings.any_mode()
         return (
             describe("Main settings", [declared[name] for name in _FIRST])
-            + f"\n\nAlgorithms: {', '.join(registry.ALGORITHMS)}.\nAll the settings of one: lfd train --algo=NAME --help"
+            + f"\n\nAlgorithms: {', '.join(registry.ALGORITHMS)}.\nAll settings of one: lfd train --algo=NAME --help"
         )
     agent = registry.find(given["algo"].lower())
     sections = run_settings.sections(agent, run_settings.mode_of(agent, "dataset" in given))

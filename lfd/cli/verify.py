@@ -31,7 +31,7 @@ def _run(options: Options, settings: dict[str, str]) -> None:
 
 COMMAND = Command(
     usage="lfd verify <train's settings> [--kills=5]\n       lfd verify --against=RUN [--stop_at=N]",
-    description="Trains an unbroken run beside one that is killed at random, in a temporary folder, and compares them.\n"
+    description="Trains an unbroken run beside one killed at random, in a temporary folder, and compares them.\n"
     "Exits 1 if they differ.",
     example="lfd verify --algo=td3 --env=Hopper-v5 --training_steps=5000",
     options=Options,

@@ -138,6 +138,11 @@ class Environment:
         """
         self._adopted = carried
 
+    @property
+    def state(self) -> np.ndarray:
+        """The state vector now, (D,) float32, even where the agent sees only pixels."""
+        return self._state
+
     def physics(self) -> np.ndarray | None:
         """MuJoCo's [qpos, qvel, act] as (P,) float64, or None for other environments."""
         return self._physics.get() if self._physics else None

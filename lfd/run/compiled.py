@@ -47,7 +47,8 @@ class Compiled:
 
         specs = [tf.TensorSpec(np.shape(leaf), np.asarray(leaf).dtype) for leaf in tree.leaves(list(examples))]
         with tf.device(device):
-            self._traced = tf.function(flat, jit_compile=True, autograph=False).get_concrete_function(*specs)
+            self._function = tf.function(flat, jit_compile=True, autograph=False, input_signature=specs)
+            self._traced = self._function.get_concrete_function()
             self._traced.add_to_graph()
         self._context = context.context()
         self._context.ensure_initialized()
@@ -55,6 +56,11 @@ class Compiled:
         self._device = f"/job:localhost/replica:0/task:0/device:{device[1:]}"
         self._name, self._outputs = self._traced.name, len(self._traced.outputs)
         self._captured = self._traced.captured_inputs
+
+    def program(self) -> str:
+        """What XLA made of it, as HLO text."""
+        zeros = [tf.zeros(spec.shape, spec.dtype) for spec in self._function.input_signature]
+        return self._function.experimental_get_compiler_ir(*zeros)(stage="optimized_hlo")
 
     def tensor(self, array: np.ndarray | np.generic) -> Tensor:
         """An argument for a call. It may share the array's memory, so never write to the array again."""

@@ -9,6 +9,7 @@ import numpy as np
 from lfd.checkpoint import cache
 from lfd.datasets import load
 from lfd.datasets.episodes import Episodes
+from lfd.envs import relabel
 from lfd.envs import settings as envs
 from lfd.envs.environment import EnvSpec, to_unit
 from lfd.errors import BadInput
@@ -94,15 +95,15 @@ def with_task_rewards(
     settings: Settings, episodes: Episodes, actions: np.ndarray, check: Callable[[], None]
 ) -> Episodes:
     """With rewards recomputed for the run's task, where the settings call for that."""
-    possible = episodes.physics is not None and envs.control_task(settings.env) and (episodes.action_repeat or 1) == 1
+    possible = episodes.physics is not None and relabel.supports(settings.env) and (episodes.action_repeat or 1) == 1
     if settings.relabel and not possible:
-        raise BadInput("relabel needs a dm_control task as env, and a dataset with physics and no action repeat.")
+        raise BadInput(
+            "relabel needs as env a dm_control task whose reward follows from the physics, and a dataset with physics and no action repeat."
+        )
     if not possible or settings.relabel is False or not settings.agent_class.needs_rewards:
         return episodes
-    from lfd.envs import relabel
-
     rewards = relabel.rewards(
-        settings.env, episodes.physics, actions, episodes.lengths, episodes.fingerprint, cache_dir(settings)
+        settings.env, episodes.physics, actions, episodes.lengths, episodes.fingerprint, cache_dir(settings), lambda _: check()
     )
     return episodes.replace(rewards=rewards, returns=None)
 

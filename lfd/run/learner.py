@@ -80,6 +80,7 @@ class Learner:
         sums = np.zeros((2, MAX_METRICS))
         self._compiled = Compiled(self._updates, [state, sums, stacked, np.zeros(3, np.int32)], device)
         self._policy_leaves = tree.leaves(policy_of(tree.unflatten(state, range(len(tree.leaves(state))))))
+        self.program = self._compiled.program
         self.no_sums = self._compiled.tensor(sums)
 
     def _updates(self, state: Tree, sums: Tensor, stacked: Tree, counts: Tensor) -> Tree:
