@@ -1,0 +1,156 @@
+"""Joins preference learning to a run: labelled pairs for a reward model, and a model's rewards for an agent."""
+
+import dataclasses
+import functools
+import logging
+import math
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from lfd import numerics, tree
+from lfd.agents.agent import Agent
+from lfd.checkpoint import cache, encoding, log
+from lfd.datasets import d4rl, memory
+from lfd.datasets.episodes import Episodes
+from lfd.envs.environment import EnvSpec
+from lfd.errors import BadInput
+from lfd.nn.backend import Tensor, tf
+from lfd.preferences import labels, queries
+from lfd.preferences import relabel as relabelling
+from lfd.preferences.model import RewardModel
+from lfd.preferences.settings import LabelSettings
+from lfd.run import data, job, policy
+from lfd.run.compiled import Compiled
+from lfd.run.loop import interruptibly
+from lfd.run.settings import Settings
+from lfd.run.stored import Run
+from lfd.tree import Tree
+
+logger = logging.getLogger("lfd")
+
+BLOCK_ROWS = 8192
+"""Rows of relabelling that a kill can lose. A Markovian model is so much faster that its blocks are 8 times this."""
+
+_SECONDS_BETWEEN_REPORTS = 10
+
+
+def prepare(
+    settings: Settings, agent: Agent, episodes: Episodes, spec: EnvSpec
+) -> tuple[RewardModel, Any, dict[str, str]]:
+    """The reward model with its held-out pairs, the sampler of its training pairs, and the labels' fingerprint."""
+    if not isinstance(agent, RewardModel):
+        raise BadInput(f"{type(agent).__name__} learns from labels, so it must be a subclass of RewardModel.")
+    chosen = settings.group(LabelSettings)
+    pairs = labels.load(chosen, episodes, settings.dataset)
+    training, held_out = labels.split(chosen, pairs)
+    actions, batch_size = data.unit_actions(episodes, spec), min(agent.settings.batch_size, len(training))
+    sampler = queries.PairSampler(episodes, actions, training, batch_size, settings.seed)
+    pair_bytes = 2 * pairs.length * (episodes.observations[0].nbytes + actions[0].nbytes)
+    if len(held_out) * pair_bytes > 1 << 30:  # they become constants of the compiled update, whose limit is 2 GB
+        size = memory.in_words(len(held_out) * pair_bytes)
+        raise BadInput(f"The held-out pairs take {size}, and the limit is 1 GB. Lower validation_share.")
+    validation = queries.segments(episodes, actions, held_out) if len(held_out) else None
+    model = type(agent)(agent.settings, agent.spec, pairs.length, validation, len(training) / batch_size)
+    return model, sampler, {"labels": encoding.digest(dataclasses.asdict(pairs))}
+
+
+class StoredModel:
+    """The best weights of a reward model's run. `digest` names them and the settings that they are used with."""
+
+    def __init__(self, location: str, code: dict[str, Any] | None = None) -> None:
+        self.run = run = Run(location, code)
+
+        def read(record: log.Record) -> tuple[dict[str, Any], log.Checkpoint, Tree]:
+            checkpoint = run.checkpoint(run.checked(record))
+            return record.header, checkpoint, log.contents(run.store, checkpoint).read("policy")["policy"]
+
+        self.header, self.checkpoint, best = log.read(run.store, read)
+        settings = policy.agent_settings(run, self.header)
+        self.spec = job.read_spec(self.header["spec"])
+        model = job.build_agent(settings, self.spec)
+        if not isinstance(model, RewardModel):
+            raise BadInput(f"{run} is a run of {settings.algo}, not of reward_mr, reward_nmr or reward_pt.")
+        self.model, self.weights, self.length = model, best["weights"], int(best["length"])
+        self.digest = encoding.digest([best, self.header["settings"]["algo"], dataclasses.asdict(model.settings)])
+
+    def actions(self, episodes: Episodes, spec: EnvSpec) -> np.ndarray:
+        """The dataset's actions on the scale that the model was trained with."""
+        theirs, ours = ((one.observation_size, one.action_low.size) for one in (self.spec, spec))
+        if theirs != ours:
+            raise BadInput(f"{self.run} takes (observation, action) sizes {theirs}, but the dataset has {ours}.")
+        return data.unit_actions(episodes, spec if self.header["unit_actions"] else self.spec)
+
+
+class Relabeller:
+    """Computes a dataset's learned rewards in fixed blocks, so that no bit depends on where a start was killed."""
+
+    def __init__(self, stored: StoredModel, episodes: Episodes, actions: np.ndarray, settings: Settings) -> None:
+        self.stored, model = stored, stored.model
+        self.mode = ("last", False) if model.markovian else (settings.label_mode, settings.use_diff)
+        self.windows = relabelling.Windows(episodes, actions, 1 if model.markovian else stored.length)
+        self.rows = len(actions)
+        self.block_rows = min(BLOCK_ROWS * (8 if model.markovian else 1), self.rows)
+        self.blocks = math.ceil(self.rows / self.block_rows)
+        self._device = f"/{settings.device.upper()}:0"
+
+    def _arguments(self, block: int) -> Tree:
+        count = self.stored.model.windows_a_call
+        return [self.stored.weights, self.windows.take(block * self.block_rows, -(-self.block_rows // count), count)]
+
+    def _rewards(self, weights: Tree, stacked: list[Tensor]) -> Tensor:
+        def call(arrays: list[Tensor]) -> Tensor:
+            return relabelling.rewards(self.stored.model, weights, *arrays, *self.mode)  # type: ignore[call-arg]
+
+        return tf.reshape(tf.map_fn(call, stacked, fn_output_signature=tf.float32), [-1])
+
+    @functools.cached_property
+    def compiled(self) -> Compiled:
+        return Compiled(self._rewards, self._arguments(0), self._device)
+
+    def block(self, index: int) -> np.ndarray:
+        rewards = self.compiled([self.compiled.tensor(leaf) for leaf in tree.leaves(self._arguments(index))])[0]
+        return rewards.numpy()[: min(self.block_rows, self.rows - index * self.block_rows)]
+
+    def all_blocks(self, cache_dir: str, check: Callable[[], None]) -> Iterator[np.ndarray]:
+        windows, reported = self.windows, time.monotonic()
+        inputs = [windows.observations, windows.actions, windows.known, self.stored.digest, self.mode]
+        key = encoding.digest([*inputs, self.block_rows, self._device, numerics.VERSION, tf.version.VERSION])
+
+        def compute(index: int) -> np.ndarray:
+            nonlocal reported
+            check()
+            if time.monotonic() - reported > _SECONDS_BETWEEN_REPORTS:
+                logger.info("Relabelled %s of %s rows.", f"{index * self.block_rows:,}", f"{self.rows:,}")
+                reported = time.monotonic()
+            return interruptibly(lambda: self.block(index), check)
+
+        return cache.blocks(cache_dir, f"rewards-{key}", self.blocks, compute)
+
+
+def relabel(
+    settings: Settings, episodes: Episodes, spec: EnvSpec, check: Callable[[], None]
+) -> tuple[Episodes, dict[str, str]]:
+    """The episodes with the reward model's rewards, rescaled, and what those depend on."""
+    if settings.online_steps:
+        raise BadInput("reward_model cannot be used with online_steps: the environment's rewards are on another scale.")
+    stored = StoredModel(settings.reward_model)
+    if stored.model.markovian and (settings.label_mode != "last" or settings.use_diff):
+        raise BadInput(f"label_mode and use_diff apply to windows of steps, and {stored.run} is Markovian.")
+    if not stored.run.at and not stored.run.status()["finished"]:
+        logger.warning("%s is not finished. If it trains on, this run cannot be resumed with it.", stored.run)
+    relabeller = Relabeller(stored, episodes, stored.actions(episodes, spec), settings)
+    learned = np.concatenate(list(relabeller.all_blocks(data.cache_dir(settings), check)))
+    for row in np.flatnonzero(~np.isfinite(learned))[:1]:
+        raise BadInput(f"{stored.run} gives transition {row:,} the reward {learned[row]}.")
+
+    named, how = d4rl.lookup(settings.dataset), settings.reward_normalization
+    if how == "auto":
+        how = relabelling.normalization_for(named.family if named else settings.env)
+    step_limit = spec.max_episode_steps or (named.step_limit if named else int(episodes.lengths.max()))
+    rewards = relabelling.normalize(learned, relabelling.trajectory_lengths(episodes), step_limit, how)
+    logger.info("Learned rewards, rescaled by '%s': mean %.3g, deviation %.3g.", how, rewards.mean(), rewards.std())
+    inputs = {"reward_model": stored.digest, "reward_normalization": f"{how} {step_limit}"}
+    return episodes.replace(rewards=rewards, returns=None), inputs
