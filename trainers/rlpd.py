@@ -44,7 +44,7 @@ PROGRAM = Program(
         "dataset_path": Flag(None, "V-D4RL's root (default: ~/.vd4rl); for states, the dataset itself.", None),
         "dataset_size": Flag(None, "Use only the first this many transitions.", type=int),
         "offline_ratio": Flag(0.5, "Share of each batch from the dataset."),
-        "utd_ratio": Flag(1, "Critic updates per step.", type=float),
+        "utd_ratio": Flag(None, "Critic updates per step. Default: 1, or the preset's.", type=float),
         "batch_size": Flag(256, "Rows in a batch."),
         "max_steps": Flag(
             None,
