@@ -199,7 +199,7 @@ class TRACER(riql.RIQL):
             if log_std is not None:
                 drawn += tf.exp(log_std) * random.normal(random.fold(key, "sample"), x.shape)
             inputs = self.owned * tf.reduce_sum(best * drawn, 0) + (1 - self.owned) * x
-            values = tf.stack([self.returns.apply(critic, one, embedding) for one in tf.unstack(inputs)])
+            values = self.returns.apply(critic, inputs, embedding)
             entropy, weight = self.entropy_weights(tf.stop_gradient(values), widths)
 
             drift = quantiles.pairwise_loss(values, tau, given, settings.huber_sigma)

@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from lfd.nn import initializers, layers, networks, random, robust
+from lfd.nn import initializers, layers, random, robust
 from lfd.nn.backend import Tensor, tf
 from lfd.tree import Tree
 
@@ -44,19 +44,15 @@ class QuantileNetwork:
     hidden: tuple[int, ...]
     scheme: initializers.Scheme
 
-    @property
-    def trunk(self) -> networks.MLP:
-        return networks.MLP(self.inputs, self.hidden[:-1], self.hidden[-1])
-
     def init(self, rng: np.random.Generator) -> Tree:
-        """One member. The kernels of `embedding`, `mixing` and `output` are (outputs, inputs)."""
+        """One member. Kernels are (outputs, inputs)."""
 
         def layer(inputs: int, outputs: int, last: bool = False) -> Tree:
             return {name: x.T.copy() for name, x in initializers.dense(rng, self.scheme, inputs, outputs, last).items()}
 
         sizes, width = [self.inputs, *self.hidden], self.hidden[-1]
         return {
-            "trunk": [initializers.dense(rng, self.scheme, *pair) for pair in zip(sizes, self.hidden, strict=False)],
+            "trunk": [layer(*pair) for pair in zip(sizes, self.hidden, strict=False)],
             "embedding": layer(COSINES, width),
             "mixing": layer(width, width),
             "output": layer(width, 1, last=True),
@@ -68,11 +64,18 @@ class QuantileNetwork:
         return tf.nn.relu(_dense(params["embedding"], cos_pi(frequencies * tf.reshape(tau, [tau.shape[0], 1, -1]))))
 
     def apply(self, params: Tree, x: Tensor, embedding: Tensor) -> Tensor:
-        """Quantile values (E, N, B) for inputs (B, inputs)."""
-        features = layers.transposed(self.trunk.apply(params["trunk"], x))
-        members, width, rows = features.shape
-        mixed = tf.reshape(features[:, :, None] * tf.reshape(embedding, [members, width, -1, rows]), embedding.shape)
-        return tf.reshape(_dense(params["output"], tf.nn.relu(_dense(params["mixing"], mixed))), [members, -1, rows])
+        """Quantile values (E, N, B) for inputs (B, inputs), or (V, E, N, B) for V versions of them (V, B, inputs)."""
+        (members, width, _), rows = embedding.shape, x.shape[-2]
+        features = layers.transposed(tf.reshape(x, [-1, self.inputs]))
+        features = _dense(params["trunk"][0], tf.broadcast_to(features, [members, *features.shape]))
+        for layer in params["trunk"][1:]:
+            features = _dense(layer, tf.nn.relu(features))
+        values = []
+        for version in tf.split(features, features.shape[-1] // rows, -1):
+            mixed = version[:, :, None] * tf.reshape(embedding, [members, width, -1, rows])
+            hidden = tf.nn.relu(_dense(params["mixing"], tf.reshape(mixed, embedding.shape)))
+            values.append(_dense(params["output"], hidden))
+        return tf.reshape(tf.stack(values), [*x.shape[:-2], members, -1, rows])
 
 
 def _dense(params: Tree, x: Tensor) -> Tensor:

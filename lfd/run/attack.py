@@ -110,19 +110,13 @@ class Attack:
         count = -(-len(start) // size)
         depends = [given, spread, self.scale, self.seed, attacker.fingerprint, attacker.gain, attacker.shift]
         key = f"attack-{column}-{encoding.digest([*depends, size, numerics.VERSION])}"
-
-        @functools.cache
-        def compiled() -> tuple[Compiled, list[Tensor]]:
-            examples = [attacker.state, _batch(given, 0), learner.keys(0, 0, 1)[0], np.int32(0)]
-            function = Compiled(functools.partial(self._descend, column, spread), examples, "/CPU:0")
-            return function, [function.tensor(np.asarray(leaf)) for leaf in tree.leaves(attacker.state)]
+        stepper = functools.cache(lambda: self.stepper(column, spread, given))  # not traced if all is cached
 
         def block(index: int) -> np.ndarray:
             if index % max(1, count // 20) == 0:
                 logger.info("Attacking each chosen %s: %d of %d.", column.replace("_", " "), index * size, len(start))
             firsts = range(index * size, min((index + 1) * size, len(start)), ROWS)
-            found = [self._search_batch(*compiled(), column, given, first) for first in firsts]
-            return np.concatenate(found)[: len(start) - firsts[0]]
+            return np.concatenate([stepper()(first) for first in firsts])[: len(start) - firsts[0]]
 
         offsets = np.empty_like(start)
         for index, found in enumerate(cache.blocks(self.cache_dir, key, count, block)):
@@ -130,17 +124,23 @@ class Attack:
             self.check()
         return offsets
 
-    def _search_batch(
-        self, function: Compiled, state: list[Tensor], column: str, given: Tree, first: int
-    ) -> np.ndarray:
-        batch, key = _batch(given, first), learner.keys(seeds.derive(self.seed, "attack", column), first, 1)[0]
-        for step in range(0, STEPS, _STEPS_A_CALL):
-            self.check()
-            arguments = state + [function.tensor(leaf) for leaf in tree.leaves([batch, key, np.array(step, np.int32)])]
-            batch["offset"] = interruptibly(functools.partial(function, arguments), self.check)[0].numpy()
-        if not np.isfinite(batch["offset"]).all():
-            raise BadInput("attacker has critics whose gradient is not finite on this dataset. Use another run.")
-        return batch["offset"]
+    def stepper(self, column: str, spread: np.ndarray, given: Tree) -> Callable[[int], np.ndarray]:
+        """A function from a row's number to the final offsets of the `ROWS` rows of `given` that start there."""
+        examples = [self.attacker.state, _batch(given, 0), np.zeros(2, np.int32), np.int32(0)]
+        function = Compiled(functools.partial(self._descend, column, spread), examples, "/CPU:0")
+        state = [function.tensor(np.asarray(leaf)) for leaf in tree.leaves(self.attacker.state)]
+
+        def descend(first: int) -> np.ndarray:
+            batch, key = _batch(given, first), learner.keys(seeds.derive(self.seed, "attack", column), first, 1)[0]
+            for step in range(0, STEPS, _STEPS_A_CALL):
+                self.check()
+                arguments = [function.tensor(leaf) for leaf in tree.leaves([batch, key, np.array(step, np.int32)])]
+                batch["offset"] = interruptibly(functools.partial(function, state + arguments), self.check)[0].numpy()
+            if not np.isfinite(batch["offset"]).all():
+                raise BadInput("attacker has critics whose gradient is not finite on this dataset. Use another run.")
+            return batch["offset"]
+
+        return descend
 
     def _descend(self, column: str, spread: np.ndarray, state: Tree, batch: Tree, key: Tensor, first: Tensor) -> Tensor:
         """A few steps of z <- clip(z - 0.01 ε g / (|g| + 1e-8)), where g is the gradient of the row's own value."""
