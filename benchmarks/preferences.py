@@ -85,7 +85,7 @@ def metaworld() -> None:
     sources = ["scripted", "random", "random", "random"]
     dataset = recorded.dataset("drawer-open-mixed.hdf5", sources, env=METAWORLD_TASK, episodes=80, noise=0.3)
     header = ["Reward", "Updates", "Accuracy on new pairs", "IQL's success rate", "Distance closed"]
-    harness.table(header, learning(dataset, MODELS[:1], "eval/success", 20))
+    harness.table(header, learning(dataset, MODELS[:1], "eval/success_rate", 20))
 
 
 def relabelling(run: Run, dataset: Path) -> tuple[float, float]:
