@@ -22,6 +22,7 @@ from lfd.sweep.plan import Member
 
 logger = logging.getLogger("lfd")
 
+PROGRAM = "lfd.cli.member"
 PREEMPTED = errors.Preempted.status
 FRUITLESS_KILLS = 10
 """SIGKILL is also how a run that outgrows memory ends, so it is retried only this often with no new checkpoint."""
@@ -83,7 +84,7 @@ def _attempt(member: Member, share: Share, stop: Stop) -> Outcome:
     lines: collections.deque[str] = collections.deque(maxlen=_LINES_KEPT)
     with _free_cores(share.cpus if share.pin else 0) as cores:
         process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "lfd.cli.member", member.name],
+            [sys.executable, "-P", "-m", PROGRAM, member.name],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
