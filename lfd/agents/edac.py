@@ -1,6 +1,7 @@
 """EDAC (An et al. 2021): offline SAC with many critics, kept different in how they respond to the action."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 from lfd.agents import actor_critic as ac
@@ -8,7 +9,7 @@ from lfd.agents.agent import Batch, Metrics, Spec
 from lfd.agents.sac import SAC, SoftSettings
 from lfd.errors import BadInput
 from lfd.fields import setting
-from lfd.nn import layers, random
+from lfd.nn import layers, networks, random
 from lfd.nn.backend import Tensor, tf
 from lfd.tree import Tree
 
@@ -30,6 +31,48 @@ def similarity(slopes: Tensor) -> Tensor:
     return layers.mean(tf.reduce_sum(pairs, -1)) / max(1, slopes.shape[0] - 1)
 
 
+Loss = Callable[[list[Tensor]], tuple[Tensor, Metrics]]
+"""A function of [Q (E, B), ∇_x Q (E, B, inputs)]."""
+
+
+def relu_gradient(params: Tree, x: Tensor, loss: Loss) -> tuple[Tree, Metrics]:
+    """The gradient of `loss` for stacked ReLU MLPs with one output, in four products a layer where autodiff takes six.
+
+    With δ = ∂Q/∂(a layer's sums), the kernel's gradient is (e h + t)ᵀ δ. Here h is the layer's input, e = ∂loss/∂Q,
+    and t is ∂loss/∂(∇_x Q) carried forward through the units that are on. Both terms share δ and the last product.
+    """
+    inputs = [x]
+    for layer in params[:-1]:
+        inputs.append(tf.nn.relu(layers.dense(layer, inputs[-1])))
+    q = layers.dense(params[-1], inputs[-1])
+    deltas, slope = [tf.ones_like(q)], tf.linalg.matrix_transpose(params[-1]["w"]) * tf.ones_like(q)
+    for layer, output in zip(params[-2::-1], inputs[:0:-1], strict=True):
+        deltas.insert(0, tf.where(output > 0, slope, 0.0))
+        slope = layers.matmul(deltas[0], layer["w"], transpose_b=True)
+    (error, tangent), metrics = layers.gradient(loss, [q[..., 0], slope])
+    gradients = []
+    for index, (h, delta) in enumerate(zip(inputs, deltas, strict=True)):
+        if index:
+            tangent = tf.where(h > 0, layers.matmul(tangent, params[index - 1]["w"]), 0.0)
+        kernel = layers.matmul(layers.transposed(error[..., None] * h + tangent), delta)
+        gradients.append({"w": kernel, "b": tf.reduce_sum(error[..., None] * delta, 1)})
+    return gradients, metrics
+
+
+def any_gradient(network: networks.Network, params: Tree, x: Tensor, loss: Loss, key: Tensor) -> tuple[Tree, Metrics]:
+    """The same for any network, by differentiating twice."""
+
+    def outer(params: Tree) -> tuple[Tensor, Metrics]:
+        def inner(x: Tensor) -> tuple[Tensor, Tensor]:
+            q = tf.squeeze(network.apply(params, x, key), -1)
+            return layers.total(q), q
+
+        slope, q = layers.gradient(inner, x)
+        return loss([q, slope])
+
+    return layers.gradient(outer, params)
+
+
 class EDAC(SAC):
     Settings = EDACSettings
     kind = "offline"
@@ -46,23 +89,20 @@ class EDAC(SAC):
     def critic_step(self, state: Tree, batch: Batch, key: Tensor) -> tuple[Tree, Metrics]:
         """Σ_k mean (Q_k - y)² + η similarity(∇_a Q)."""
         settings, target = self.settings, self.target(state, batch, key)
-        observation, action = (
-            tf.broadcast_to(batch[name], [settings.num_qs, *batch[name].shape]) for name in ("observation", "action")
-        )
+        x = tf.concat([batch["observation"], batch["action"]], -1)
+        x, critic, params = tf.broadcast_to(x, [settings.num_qs, *x.shape]), self.critic, state["critic"]["net"]
 
-        def loss(critic: Tree) -> tuple[Tensor, Metrics]:
-            def total(action: Tensor) -> tuple[Tensor, Tensor]:
-                x = tf.concat([observation, action], -1)
-                q = tf.squeeze(self.critic.apply(critic["net"], x, random.fold(key, "critic dropout")), -1)
-                return layers.total(q), q
-
-            slopes, q = layers.gradient(total, action)
-            td, alike = ac.td_loss(q, target), similarity(slopes)
+        def loss(outputs: list[Tensor]) -> tuple[Tensor, Metrics]:
+            q, slope = outputs
+            td, alike = ac.td_loss(q, target), similarity(slope[..., self.spec.observation_size :])
             value = td + settings.diversity_weight * alike if settings.diversity_weight else td
             return value, {"critic_loss": value, "td_loss": td, "similarity": alike, "q": layers.mean(q)}
 
-        gradients, metrics = layers.gradient(loss, state["critic"])
-        return self.apply_critic_gradients(state, gradients), metrics
+        if critic == networks.MLP(x.shape[-1], settings.hidden_dims, 1, settings.weight_init):
+            gradients, metrics = relu_gradient(params, x, loss)
+        else:
+            gradients, metrics = any_gradient(critic, params, x, loss, random.fold(key, "critic dropout"))
+        return self.apply_critic_gradients(state, state["critic"] | {"net": gradients}), metrics
 
     def update(self, state: Tree, batch: Batch, key: Tensor) -> tuple[Tree, Metrics]:
         state, metrics = self.actor_step(state, batch, key)

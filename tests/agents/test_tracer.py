@@ -3,7 +3,7 @@ import pytest
 
 from lfd import tree
 from lfd.errors import BadInput
-from lfd.nn import quantiles
+from lfd.nn import quantiles, schedules
 from lfd.nn.backend import tf
 from lfd.run.settings import resolve
 from tests.agents import reference as ref
@@ -169,8 +169,6 @@ def test_wide_returns_weigh_least_whatever_their_sign(centre):
 
 
 def test_consistency_weight_holds_then_rises():
-    from lfd.nn import schedules
-
     eta = ref.make_agent("tracer").eta
     found = [schedules.value(eta, tf.constant(step)) for step in (1, 5000, 1_002_500, 2_000_000, 3_000_000)]
     np.testing.assert_allclose(found, [1e-4, 1e-4, 0.00505, 1e-2, 1e-2], rtol=1e-5)
