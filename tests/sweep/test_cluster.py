@@ -2,6 +2,7 @@ import contextlib
 import importlib.util
 import json
 import os
+import secrets
 import signal
 import socket
 import sys
@@ -28,6 +29,8 @@ class Cluster:
         self.network, self.home = network, Path(home)
         # With this file Ray does not ask cloud metadata services where it is.
         (self.home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+        (self.home / ".ray").mkdir()
+        (self.home / ".ray/auth_token").write_text(secrets.token_hex(32))
         self.variables = variables | {
             "HOME": home,
             "RAY_TMPDIR": home,
@@ -39,14 +42,14 @@ class Cluster:
 
     def add(self, *role):
         """Starts a node, and gives its top process."""
-        output = tempfile.mktemp(dir=self.home)
+        output = self.home / f"{secrets.token_hex(4)}.log"
         resources = ["--num-cpus=1", "--num-gpus=0", '--resources={"TPU": 0}', "--object-store-memory=80000000"]
         command = [sys.executable, "-m", "ray.scripts.scripts", "start", "--block", "--node-ip-address=127.0.0.1"]
         with open(output, "w") as log:
             variables = os.environ | self.variables | {"PYTHONUNBUFFERED": "1"}
             node = self.network.start(*command, *resources, *role, env=variables, stdout=log, stderr=log)
-        wait_for(lambda: node.poll() is not None or "Ray runtime started" in Path(output).read_text())
-        assert node.poll() is None, Path(output).read_text()
+        wait_for(lambda: node.poll() is not None or "Ray runtime started" in output.read_text())
+        assert node.poll() is None, output.read_text()
         return psutil.Process(node.pid)
 
     def sweep(self, path):
