@@ -124,7 +124,7 @@ class Program:
         fixed, config = self.fixed(flags), self._config(given)
         algo = (fixed | defaults | config | chosen | given)["algo"]
         agent = registry.find(algo)
-        known = {*run_settings.any_mode(), *fields.declared(agent.Settings), *self.declared()}
+        known = {*run_settings.any_mode(), *run_settings.applicable(agent, agent.kind), *self.declared()}
         for name in given.keys() - known:
             raise fields.unknown("flag", name, known)
         if preset := agent.presets.get(str((config | given).get("preset")).lower()):
