@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
 import numpy as np
@@ -11,7 +11,7 @@ from lfd import tree
 from lfd.agents.agent import Agent, AgentSettings, Batch, Metrics, Spec
 from lfd.errors import BadInput
 from lfd.fields import setting
-from lfd.nn import adam, layers
+from lfd.nn import adam, layers, random
 from lfd.nn.backend import Tensor, tf
 from lfd.tree import Tree
 
@@ -43,6 +43,8 @@ class RewardModel(Agent):
     defaults: Mapping[str, Any] = {"training_steps": 2000, "log_interval": 100}
     markovian = False
     """Whether a step's reward depends on that step alone."""
+    steps_a_part = 800
+    """The most steps that one pass takes. A batch's gradient is summed over such parts, which stay in the cache."""
     windows_a_call = 256
     """How many windows `window_rewards` is given at once: few enough to stay in the CPU's cache."""
 
@@ -104,21 +106,45 @@ class RewardModel(Agent):
         flags = [margin * (preference - 0.5) > 0, preference != 0.5]
         return tf.stack([tf.nn.softplus(margin) - preference * margin, *(tf.cast(x, tf.float32) for x in flags)])
 
+    def _total(self, function: Callable[[Batch, Tensor, Tensor], Tree], pairs: Batch, zero: Tree) -> Tree:
+        """The sum of `function(part, shares, index)` over equal parts of the pairs, which bounds the memory needed.
+
+        `shares` (b,) weighs each pair 1 / B, and those that only fill up the last part 0.
+        """
+        count, _, length = pairs["action"].shape[:3]
+        parts = math.ceil(count / max(1, self.steps_a_part // (2 * length)))
+        rows = np.arange(parts * math.ceil(count / parts), dtype=np.int32).reshape(parts, -1)
+        shares = tf.constant(((rows < count) / count).astype(np.float32))
+
+        def add(total: Tree, index: Tensor) -> Tree:
+            chosen = tf.gather(rows % count, index)
+            part = {name: tf.gather(pairs[name], chosen) for name in ("observation", "action", "preference")}
+            return tree.map(tf.add, total, function(part, tf.gather(shares, index), index))
+
+        return tf.foldl(add, tf.range(parts), zero)
+
     def validate(self, weights: Tree) -> Tensor:
-        """The three means of `judge` over the held-out pairs, taken a batch at a time."""
-        count = len(self.held_out["preference"])
-        batches = math.ceil(count / self.settings.batch_size)
-        rows = np.arange(batches * math.ceil(count / batches)).reshape(batches, -1)
-        pairs = {name: tf.constant(array[rows % count]) for name, array in self.held_out.items()}
-        judged = tf.map_fn(lambda batch: self.judge(weights, batch), pairs, fn_output_signature=tf.float32)
-        return tf.reduce_sum(tf.reduce_sum(judged * (rows < count)[:, None].astype("f"), -1), 0) * (1 / count)
+        """The three means of `judge` over the held-out pairs."""
+
+        def means(pairs: Batch, shares: Tensor, index: Tensor) -> Tensor:
+            return tf.reduce_sum(self.judge(weights, pairs) * shares, -1)
+
+        return self._total(means, tree.map(tf.constant, self.held_out), tf.zeros(3))
+
+    def gradient(self, weights: Tree, batch: Batch, key: Tensor) -> tuple[Tree, Tensor]:
+        """The gradient of the batch's mean loss, and the three means of `judge`."""
+
+        def of_part(pairs: Batch, shares: Tensor, index: Tensor) -> tuple[Tree, Tensor]:
+            def loss(weights: Tree) -> tuple[Tensor, Tensor]:
+                means = tf.reduce_sum(self.judge(weights, pairs, random.fold(key, "part", index)) * shares, -1)
+                return means[0], means
+
+            return layers.gradient(loss, weights)
+
+        return self._total(of_part, batch, (tree.map(tf.zeros_like, weights), tf.zeros(3)))
 
     def update(self, state: Tree, batch: Batch, key: Tensor) -> tuple[Tree, Metrics]:
-        def loss(weights: Tree) -> tuple[Tensor, Tensor]:
-            means = tf.reduce_mean(self.judge(weights, batch, key), -1)
-            return means[0], means
-
-        gradients, means = layers.gradient(loss, state["weights"])
+        gradients, means = self.gradient(state["weights"], batch, key)
         weights, optimizer = self.descend(state, gradients)
         updates, recent = state["updates"] + 1, state["recent_loss"] + means[0]
         due = updates % self.validation_interval == 0

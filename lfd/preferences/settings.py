@@ -3,6 +3,7 @@
 import dataclasses
 from typing import Literal
 
+from lfd.errors import BadInput
 from lfd.fields import setting
 
 MAX_LENGTH = 1000
@@ -41,3 +42,8 @@ class RelabelSettings:
     reward_normalization: Literal["auto", "range", "locomotion", "antmaze", "none"] = setting(
         "auto", "How learned rewards are rescaled: range, locomotion, antmaze, none, or auto to go by the task."
     )
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            if self.reward_model is None and getattr(self, field.name) != field.default:
+                raise BadInput(f"{field.name} applies only with reward_model.")

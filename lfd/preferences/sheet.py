@@ -80,9 +80,7 @@ class Sheet:
         starts, lengths = episodes.starts.tolist(), episodes.lengths.tolist()
         for index in range(self.header + 1, len(self.rows)):
             cells = dict.fromkeys(COLUMNS, "") | dict(zip(columns, map(str.strip, self.rows[index]), strict=False))
-            if not any(cells[name] for name in COLUMNS) or list(map(_name, self.rows[index][:1])) == columns[:1] != [
-                ""
-            ]:
+            if not any(cells[name] for name in COLUMNS) or _name(cells[COLUMNS[0]]) == COLUMNS[0]:
                 continue  # an empty row, or the header again where two files were joined
             where = f"{self.path}, row {index + 1}"
             if cells["dataset"].lower() not in ("", fingerprint):

@@ -10,6 +10,7 @@ from lfd.errors import BadInput
 from lfd.fields import setting
 from lfd.nn import adam, attention, initializers, layers, random
 from lfd.nn.backend import Tensor, tf
+from lfd.preferences import sliding
 from lfd.preferences.model import RewardModel, RewardModelSettings
 from lfd.tree import Tree
 
@@ -134,9 +135,15 @@ class Transformer(RewardModel):
         return self.pool(steps)
 
     def window_rewards(self, weights: Tree, observation: Tensor, action: Tensor, real: Tensor, last: int) -> Tensor:
-        count, length = real.shape
+        (count, length), embedded = real.shape, self._embed(weights, observation, action)
+        if self.settings.num_layers == 1 and last <= 2:
+            heads, positions = self.settings.num_heads, range(length - last, length)
+            x = tf.stack([sliding.attend(weights, embedded, real, at, heads, _EPSILON) for at in positions], 1)
+            x = tf.reshape(x, [count * last, -1])
+            x += self._feed_forward(weights["blocks"][0], x)
+            return self._reward(weights, layers.layer_norm(weights["last_norm"], x, _EPSILON), last)
         times = tf.maximum(tf.cumsum(tf.cast(real, tf.int32), 1) - 1, 0)
-        tokens = tf.gather(self._embed(weights, observation, action), np.arange(count)[:, None] + np.arange(length))
+        tokens = tf.gather(embedded, np.arange(count)[:, None] + np.arange(length))
         tokens += tf.gather(weights["time"], times)[:, :, None]
         return self._reward(weights, self._features(weights, tokens, real, last, None), last)
 
