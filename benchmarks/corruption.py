@@ -117,7 +117,8 @@ def speed(*names: str) -> None:
         "tracer-256": {"algo": "tracer"},
         "edac": {"algo": "edac"},
     }
-    data, peak = {"dataset": dataset(), "corruption": "random"}, harness.peak_gflops()
+    data: dict[str, Any] = {"dataset": dataset(), "corruption": "random"}
+    peak = harness.peak_gflops()
 
     def row(name: str) -> list[Any]:
         if name == "attack":

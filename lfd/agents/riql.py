@@ -4,7 +4,7 @@ import dataclasses
 import os
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 from lfd.agents import actor_critic as ac
 from lfd.agents.agent import Batch, Metrics, Spec
@@ -79,9 +79,9 @@ class RIQLSettings(IQLSettings):
 
 
 class RIQL(IQL):
-    Settings: Any = RIQLSettings
-    defaults = IQL.presets["robust"] | {"num_qs": 5, "normalize_observations": True}
-    presets: Any = {"paper": lambda given: tuned(_TUNED, given)}
+    Settings = RIQLSettings
+    defaults = {**cast(Mapping[str, Any], IQL.presets["robust"])} | {"num_qs": 5, "normalize_observations": True}
+    presets = {"paper": lambda given: tuned(_TUNED, given)}
 
     def __init__(self, settings: Any, spec: Spec) -> None:
         super().__init__(settings, spec)

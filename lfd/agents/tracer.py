@@ -71,7 +71,7 @@ class TRACER(riql.RIQL):
     """Critics D(s, a, r; τ) and the value Z(s; τ) give quantiles of the return, as (members, N, B)."""
 
     Settings = TRACERSettings
-    defaults = riql.RIQL.defaults | {"huber_sigma": 0.1}
+    defaults = {**riql.RIQL.defaults, "huber_sigma": 0.1}
     presets = {"paper": _paper}
 
     def __init__(self, settings: Any, spec: Spec) -> None:
@@ -97,8 +97,8 @@ class TRACER(riql.RIQL):
         model = [model_layer(inputs, outputs, outputs) for inputs, outputs in zip(sizes, sizes[1:], strict=False)]
         return {
             **ac.trainable("policy", {"net": self.actor.init(rng), "log_std": np.zeros(self.spec.action_size, "f")}),
-            **ac.trainable("critic", networks.ensemble(self.returns, rng, self.settings.num_qs), target=True),
-            **ac.trainable("value", networks.ensemble(self.values, rng, 1)),
+            **ac.trainable("critic", self.returns.init(rng, self.settings.num_qs), target=True),
+            **ac.trainable("value", self.values.init(rng, 1)),
             **ac.trainable("model", [*model, model_layer(sizes[-1], self.model.outputs, self.returns.inputs)]),
             "model_losses": np.zeros((self.settings.models_per_field, len(FIELDS)), np.float32),
             "mean_reward": np.float32(0),

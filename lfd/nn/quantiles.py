@@ -9,6 +9,7 @@ import math
 
 import numpy as np
 
+from lfd import tree
 from lfd.nn import initializers, layers, random, robust
 from lfd.nn.backend import Tensor, tf
 from lfd.tree import Tree
@@ -44,9 +45,11 @@ class QuantileNetwork:
     hidden: tuple[int, ...]
     scheme: initializers.Scheme
 
-    def init(self, rng: np.random.Generator) -> Tree:
-        """One member. Kernels are (outputs, inputs)."""
+    def init(self, rng: np.random.Generator, members: int) -> Tree:
+        """Kernels are (members, outputs, inputs)."""
+        return tree.map(lambda *leaves: np.stack(leaves), *(self._member(rng) for _ in range(members)))
 
+    def _member(self, rng: np.random.Generator) -> Tree:
         def layer(inputs: int, outputs: int, last: bool = False) -> Tree:
             return {name: x.T.copy() for name, x in initializers.dense(rng, self.scheme, inputs, outputs, last).items()}
 

@@ -86,8 +86,9 @@ def load(location: str, spec: EnvSpec) -> Attacker:
     if found != wanted:
         raise BadInput(f"attacker {location} has (observation, action) sizes {found}, but the dataset has {wanted}.")
     ends = np.array([np.zeros(wanted[1]), np.ones(wanted[1])])
+    # A run without an environment took its bounds from its data, so the two may differ.
     bounds = [(one.action_low, one.action_high) for one in (spec, theirs)]
-    if not header["unit_actions"] and not np.array_equal(*bounds):  # a run without an environment has its data's
+    if not header["unit_actions"] and not np.array_equal(bounds[0], bounds[1]):
         ends = to_unit(from_unit(ends, *bounds[0]), *bounds[1])
     return Attacker(agent, state, fingerprint, (ends[1] - ends[0]).astype(np.float32), ends[0].astype(np.float32))
 
