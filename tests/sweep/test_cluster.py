@@ -5,6 +5,7 @@ import os
 import secrets
 import signal
 import socket
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -18,7 +19,6 @@ from tests import running
 from tests.sweep.gate import FROM_STEP, HELD, ended, wait_for
 from tests.sweep.network import kill, loopback_only
 
-ADDRESS = "127.0.0.1:6379"
 needs_ray = pytest.mark.skipif(not importlib.util.find_spec("ray"), reason='needs Ray: pip install ".[ray]"')
 
 
@@ -39,21 +39,17 @@ class Cluster:
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
             "RAY_health_check_period_ms": "1000",
         }
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        self._nodes = network.start(sys.executable, "-m", "tests.sweep.nodes", env=os.environ | self.variables, **pipes)
 
-    def add(self, *role):
-        """Starts a node, and gives its top process."""
-        output = self.home / f"{secrets.token_hex(4)}.log"
-        resources = ["--num-cpus=1", "--num-gpus=0", '--resources={"TPU": 0}', "--object-store-memory=80000000"]
-        command = [sys.executable, "-m", "ray.scripts.scripts", "start", "--block", "--node-ip-address=127.0.0.1"]
-        with open(output, "w") as log:
-            variables = os.environ | self.variables | {"PYTHONUNBUFFERED": "1"}
-            node = self.network.start(*command, *resources, *role, env=variables, stdout=log, stderr=log)
-        wait_for(lambda: node.poll() is not None or "Ray runtime started" in output.read_text())
-        assert node.poll() is None, output.read_text()
-        return psutil.Process(node.pid)
+    def add(self):
+        """Starts a node, the first being the head, and gives the process that its tasks descend from."""
+        print(file=self._nodes.stdin, flush=True)
+        self.address, raylet = self._nodes.stdout.readline().split()
+        return psutil.Process(int(raylet))
 
     def sweep(self, path):
-        flags = [f"--address={ADDRESS}", "--json"]
+        flags = [f"--address={self.address}", "--json"]
         return running.start("sweep", path, *flags, before=self.network.enter, env=self.variables)
 
 
@@ -67,8 +63,8 @@ def cluster(gate):
 @pytest.mark.full
 @needs_ray
 def test_runs_are_identical_after_losing_a_node_a_run_and_the_driver(cluster, gate, write, plain, tmp_path):
-    cluster.add("--head", "--port=6379", "--include-dashboard=false", "--disable-usage-stats")
-    worker = cluster.add(f"--address={ADDRESS}")
+    cluster.add()
+    worker = cluster.add()
     base = HELD | {"save_interval": 40}
     path = write(base, variants={"a": {"seed": 0}, "b": {"seed": 1}, "broken": {"env": "Pendulim-v1"}})
 
@@ -77,7 +73,7 @@ def test_runs_are_identical_after_losing_a_node_a_run_and_the_driver(cluster, ga
     doomed = [worker, *worker.children(recursive=True)]
     [survivor] = [member for member in members if member not in doomed]
     kill(doomed)
-    cluster.add(f"--address={ADDRESS}")
+    cluster.add()
     survivor.terminate()
     members = gate.arrivals(2, driver)  # both are back, under the same driver
 
