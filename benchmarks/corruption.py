@@ -157,7 +157,8 @@ def _starts() -> Iterator[list[Any]]:
         for label, first in (("uniform", start), ("scaled twice", start * spread)):
             offsets = attack.Attack(attacker, 1.0, 0, str(FOLDER), lambda: None).search(name, columns, spread, first)
             moved = columns | {name: column + offsets * spread}
-            before, after = (attacker.value(state, x["observation"], x["action"], key) for x in (columns, moved))
+            both = tree.map(tf.constant, [columns, moved])
+            before, after = (attacker.value(state, x["observation"], x["action"], key) for x in both)
             yield [f"{name} attack, start {label}", "fall in the attacker's value", float(np.mean(before - after))]
 
 

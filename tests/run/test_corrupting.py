@@ -171,10 +171,8 @@ def test_a_signal_during_the_attack_writes_no_run(data, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize(
-    "algo",
-    ["tracer", *(pytest.param(algo, marks=pytest.mark.full) for algo in ("td3_bc", "crr", "cql", "iql", "riql"))],
-)
+@pytest.mark.full
+@pytest.mark.parametrize("algo", ["tracer", "riql", "iql", "td3_bc", "crr", "cql", "rlpd", "dac"])
 def test_any_run_with_critics_can_attack(algo, data, tmp_path):
     given = running.SMALL | {"algo": algo, "dataset": data.pendulum, "training_steps": 1, "eval_interval": 0}
     run, table = lfd.train(**given, save_dir=tmp_path), make_table(50)
