@@ -29,7 +29,8 @@ class Cluster:
         self.network, self.home = network, Path(home)
         # With this file Ray does not ask cloud metadata services where it is.
         (self.home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
-        (self.home / ".ray").mkdir()
+        (self.home / ".ray").mkdir(0o700)
+        (self.home / ".ray/auth_token").touch(0o600)
         (self.home / ".ray/auth_token").write_text(secrets.token_hex(32))
         self.variables = variables | {
             "HOME": home,
