@@ -15,8 +15,9 @@ import lfd
 from benchmarks import harness, recorded
 from lfd.datasets import load
 from lfd.nn.backend import tf
+from lfd.preemption.stop import Stop
 from lfd.preferences import queries
-from lfd.run import preferring, settings
+from lfd.run import preferring, session, settings
 from lfd.run.stored import Run
 
 FOLDER = harness.WORK / "preferences"
@@ -61,9 +62,8 @@ def fresh_accuracy(run: Run, dataset: Path) -> float:
 def learning(dataset: Path, models: tuple[str, ...], measure: str, episodes: int) -> Iterator[list[Any]]:
     def iql(name: str, **given: Any) -> float:
         schedule = {"training_steps": IQL_UPDATES, "eval_interval": IQL_UPDATES, "eval_episodes": episodes}
-        return train(f"iql-{name}", dataset, algo="iql", cache_dir=FOLDER / "cache", **schedule, **given).metrics[-1][
-            measure
-        ]
+        run = train(f"iql-{name}", dataset, algo="iql", cache_dir=FOLDER / "cache", **schedule, **given)
+        return run.metrics[-1][measure]
 
     true, constant = iql("true", normalize_rewards=True), iql("constant", reward_scale=0, reward_shift=1)
     yield ["true", "", "", true, "100%"]
@@ -99,7 +99,14 @@ def relabelling(run: Run, dataset: Path) -> tuple[float, float]:
         relabeller.block(0)
         seconds.append(time.perf_counter() - started)
     rows = relabeller.block_rows
-    return rows / min(seconds), harness.program_gflop(relabeller.compiled.program()) / rows
+    loops = [rows // stored.model.windows_a_call, stored.length]
+    return rows / min(seconds), harness.program_gflop(relabeller.compiled.program(), loops) / rows
+
+
+def update_gflop(given: dict[str, Any]) -> float:
+    with session.open_job(settings.resolve(given), Stop()) as job:
+        model: Any = job.agent
+        return harness.program_gflop(job.learner.program(), [1, model.parts(given["batch_size"]), model.length])
 
 
 def speed(*models: str) -> None:
@@ -107,7 +114,7 @@ def speed(*models: str) -> None:
 
     def row(algo: str) -> list[Any]:
         given = {"algo": algo, "dataset": dataset, **LABELS, "validation_share": 0}
-        updates, work = harness.updates_per_second(2, **given), harness.update_gflop(**given)
+        updates, work = harness.updates_per_second(2, **given), update_gflop(given)
         run = lfd.train(**given, training_steps=1, save_dir=FOLDER / "speed" / algo, progress=False)
         rows, row_work = relabelling(run, dataset)
         return [algo, updates, f"{updates * work / peak:.0%}", rows, row_work * 1000, f"{rows * row_work / peak:.0%}"]

@@ -84,6 +84,5 @@ def last_outputs(kernel: Tensor, inputs: Callable[[Tensor], Tensor], real: Tenso
         stepped = _cell(inputs(t) + layers.matmul(state[0], kernel), state[1])
         return tuple(tf.where(tf.gather(real, t)[:, None], x, 0.0) for x in stepped)
 
-    length, zero = real.shape[0], tf.zeros([real.shape[1], kernel.shape[0]])
-    state = tf.foldl(step, tf.range(length - last), (zero, zero)) if length > last else (zero, zero)
-    return tf.scan(step, tf.range(length - last, length), state)[0]
+    zero = tf.zeros([real.shape[1], kernel.shape[0]])
+    return tf.scan(step, tf.range(real.shape[0]), (zero, zero))[0][-last:]

@@ -106,13 +106,17 @@ class RewardModel(Agent):
         flags = [margin * (preference - 0.5) > 0, preference != 0.5]
         return tf.stack([tf.nn.softplus(margin) - preference * margin, *(tf.cast(x, tf.float32) for x in flags)])
 
+    def parts(self, pairs: int) -> int:
+        """How many passes so many pairs take."""
+        return math.ceil(pairs / max(1, self.steps_a_part // (2 * self.length)))
+
     def _total(self, function: Callable[[Batch, Tensor, Tensor], Tree], pairs: Batch, zero: Tree) -> Tree:
         """The sum of `function(part, shares, index)` over equal parts of the pairs, which bounds the memory needed.
 
         `shares` (b,) weighs each pair 1 / B, and those that only fill up the last part 0.
         """
-        count, _, length = pairs["action"].shape[:3]
-        parts = math.ceil(count / max(1, self.steps_a_part // (2 * length)))
+        count = pairs["action"].shape[0]
+        parts = self.parts(count)
         rows = np.arange(parts * math.ceil(count / parts), dtype=np.int32).reshape(parts, -1)
         shares = tf.constant(((rows < count) / count).astype(np.float32))
 

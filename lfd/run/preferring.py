@@ -60,20 +60,21 @@ def prepare(
 class StoredModel:
     """The best weights of a reward model's run. `digest` names them and the settings that they are used with."""
 
-    def __init__(self, location: str, code: dict[str, Any] | None = None) -> None:
-        self.run = run = Run(location, code)
+    def __init__(self, location: str) -> None:
+        self.run = run = Run(location)
 
-        def read(record: log.Record) -> tuple[dict[str, Any], log.Checkpoint, Tree]:
+        def read(record: log.Record) -> tuple[dict[str, Any], Tree]:
             checkpoint = run.checkpoint(run.checked(record))
-            return record.header, checkpoint, log.contents(run.store, checkpoint).read("policy")["policy"]
+            return record.header, log.contents(run.store, checkpoint).read("policy")["policy"]
 
-        self.header, self.checkpoint, best = log.read(run.store, read)
+        self.header, best = log.read(run.store, read)
         settings = policy.agent_settings(run, self.header)
         self.spec = job.read_spec(self.header["spec"])
         model = job.build_agent(settings, self.spec)
         if not isinstance(model, RewardModel):
             raise BadInput(f"{run} is a run of {settings.algo}, not of reward_mr, reward_nmr or reward_pt.")
-        self.model, self.weights, self.length = model, best["weights"], int(best["length"])
+        self.weights, self.length = best["weights"], int(best["length"])
+        self.model = type(model)(model.settings, model.spec, self.length)
         self.digest = encoding.digest([best, self.header["settings"]["algo"], dataclasses.asdict(model.settings)])
 
     def actions(self, episodes: Episodes, spec: EnvSpec) -> np.ndarray:

@@ -13,7 +13,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from lfd.datasets import load, write
+import lfd
+from lfd.datasets import write
 from lfd.envs.make import make
 from lfd.envs.settings import EnvSettings
 from lfd.errors import BadInput
@@ -89,15 +90,22 @@ def test_clips_show_the_segments_own_frames_or_observations():
         assert clips.request(17, 3).result()["series"][:2] == [[2, 2, 2], [2, 3, 4]]
 
 
-def test_stored_simulator_states_are_rendered(data):
+def test_stored_simulator_states_are_rendered_with_a_floor_however_far_out():
     running.require_rendering()
-    episodes = load.load(data.hopper)
-    with contextlib.closing(Clips(episodes, lambda: make(EnvSettings(env="Hopper-v5")), 64)) as clips:
-        frames = [pixels(frame) for frame in clips.request(0, int(episodes.lengths[0])).result()["frames"]]
-    with contextlib.closing(make(EnvSettings(env="Hopper-v5"))) as env:
+    episodes = lfd.collect("random", env="HalfCheetah-v5", steps=3)
+    physics = episodes.physics[[0, 0, 0, 0]]
+    with contextlib.closing(make(EnvSettings(env="HalfCheetah-v5"))) as env:
         env.reset(0)
-        expected = env.show_physics(episodes.physics[len(frames) - 1], 64)
-    assert np.abs(frames[-1] - expected).mean() < np.abs(frames[0] - expected).mean() * 0.9
+        expected = env.show_physics(physics[0], 64)
+        for row, (x, pitch) in enumerate([(0, 1.5), (200, 0)], 1):
+            env.reset(0)
+            env.gymnasium.unwrapped.data.qpos[[0, 2]] = x, pitch
+            physics[row] = env.physics()
+    clips = Clips(episodes.replace(physics=physics), lambda: make(EnvSettings(env="HalfCheetah-v5")), 64)
+    with contextlib.closing(clips):
+        start, rearing, far = map(pixels, clips.request(0, 3).result()["frames"])
+    assert np.abs(start - expected)[:36].mean() < 0.7 * np.abs(rearing - expected)[:36].mean()
+    assert far[-8:].std() > 0.5 * expected[-8:].std()  # the chequered floor
 
 
 def test_plots_stand_in_for_states_that_cannot_be_drawn(caplog):
