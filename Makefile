@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 UV := $(BIN)/uv
 
-.PHONY: setup demo test test-full lint lock bench results docs
+.PHONY: setup demo test test-full test-extras lint lock golden docs peers bench
 
 setup: .venv/installed
 
@@ -29,3 +29,28 @@ lint: setup
 
 lock:
 	$(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate requirements-dev.in -o requirements.txt
+
+golden: setup
+	rm -f tests/contract/golden.txt
+	LFD_WRITE_GOLDEN=1 $(BIN)/pytest -q -n 2 tests/contract -k test_a_stopped_and_killed_run
+	sort -o tests/contract/golden.txt tests/contract/golden.txt
+
+docs: setup
+	$(BIN)/python docs/write_settings.py > docs/settings.md
+
+# TF-Agents, Meta-World and the peers pin versions of their own, so each gets an environment.
+.venv-%/installed: requirements-%.in requirements.in | setup
+	$(UV) venv --quiet --clear --python $(BIN)/python .venv-$*
+	$(UV) pip install --quiet --python .venv-$*/bin/python --compile-bytecode -r $<
+	touch $@
+
+test-extras: .venv-tf-agents/installed .venv-metaworld/installed
+	.venv-tf-agents/bin/pytest -q tests/ecosystem tests/envs/test_adapters.py
+	.venv-metaworld/bin/pytest -q tests/envs/test_metaworld.py
+
+peers: .venv-peers/installed .venv-tf-agents/installed
+
+bench: peers
+	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.saving
+	$(BIN)/pytest -q -s benchmarks/stopping.py

@@ -1,12 +1,14 @@
 """What the benchmarks share: a work folder, the machine's peak, the cost of an update, and tables."""
 
+import json
 import math
 import os
 import re
+import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -88,10 +90,9 @@ def program_gflop(text: str, trips: Sequence[int] = (), branch_share: float = 1)
     entry = re.findall(r"^ENTRY (%\S+)", text, re.M)[0]
 
     def cost(name: str, depth: int, share: float) -> float:
-        shapes = {
-            found: [int(n) for n in dims.split(",") if n]
-            for found, dims in re.findall(r"(%\S+) = \w+\[([\d,]*)\]", blocks[name])
-        }
+        shapes = {found: _sizes(dims) for found, dims in re.findall(r"(%\S+) = \w+\[([\d,]*)\]", blocks[name])}
+        for found, members in re.findall(r"(%\S+) = \((.*?)\) [\w-]+\(", blocks[name]):
+            shapes |= {f"{found}#{i}": _sizes(dims) for i, dims in enumerate(re.findall(r"\w+\[([\d,]*)\]", members))}
         total = 0.0
         for line in blocks[name].splitlines():
             if dot := re.search(r"(%\S+) = \S+ dot\((%[^,]+),.*lhs_contracting_dims=\{([\d,]+)\}", line):
@@ -110,9 +111,63 @@ def program_gflop(text: str, trips: Sequence[int] = (), branch_share: float = 1)
     return cost(entry, 0, branch_share) / 1e9
 
 
+def _sizes(text: str) -> list[int]:
+    return [int(n) for n in text.split(",") if n]
+
+
 def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     """Prints a Markdown table, each row as soon as it is known."""
     print(f"| {' | '.join(header)} |\n|{'---|' * len(header)}", flush=True)
     for row in rows:
         cells = [(f"{x:,.0f}" if abs(x) >= 100 else f"{x:.3g}") if isinstance(x, float) else str(x) for x in row]
         print(f"| {' | '.join(cells)} |", flush=True)
+
+
+class Peer:
+    """A process of `benchmarks/peers.py`, in the environment that `make peers` builds."""
+
+    PYTHONS = {"LFD_PEERS_PYTHON": ".venv-peers/bin/python", "LFD_TF_AGENTS_PYTHON": ".venv-tf-agents/bin/python"}
+
+    def __init__(self, variable: str = "LFD_PEERS_PYTHON") -> None:
+        python = os.environ.get(variable, self.PYTHONS[variable])
+        if not Path(python).exists():
+            raise SystemExit(f"There is no {python}. Run `make peers`, or set {variable}.")
+        WORK.mkdir(parents=True, exist_ok=True)
+        # A peer is not held to the settings that make lfd's arithmetic portable.
+        own = (
+            "XLA_FLAGS",
+            "TF_ENABLE_ONEDNN_OPTS",
+            "NPY_DISABLE_CPU_FEATURES",
+            "OPENBLAS_CORETYPE",
+            "OPENBLAS_L2_SIZE",
+        )
+        with (WORK / "peers.log").open("a") as log:
+            self._process = subprocess.Popen(
+                [python, "-P", Path(__file__).with_name("peers.py")],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                text=True,
+                env={name: value for name, value in os.environ.items() if name not in own},
+            )
+
+    def __call__(self, function: str, **arguments: Any) -> Any:
+        assert self._process.stdin and self._process.stdout
+        print(json.dumps({"function": function} | arguments, default=str), file=self._process.stdin, flush=True)
+        if not (answer := self._process.stdout.readline()):
+            raise SystemExit(f"The peer failed at {function}; see {WORK / 'peers.log'}.")
+        return json.loads(answer)
+
+
+def remembered(name: str, compute: Callable[[], Any]) -> Any:
+    """A result that takes long, kept in the work folder so that a benchmark can be resumed."""
+    path = WORK / "results" / f"{name}.json"
+    if not path.exists():
+        text = json.dumps(compute())
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+    return json.loads(path.read_text())
+
+
+def spread(values: Sequence[float]) -> str:
+    return f"{np.mean(values):,.0f} ± {np.std(values):,.0f}" if len(values) > 1 else f"{values[0]:,.0f}"

@@ -5,6 +5,8 @@ from typing import Any
 
 from lfd import numerics
 
+__version__ = "0.1.0"
+
 numerics.configure()
 
 # Each name is imported at first use, so that `import lfd` costs nothing.

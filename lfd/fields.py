@@ -130,6 +130,8 @@ def _scalar(value: Any, kind: type) -> Any:
         raise ValueError(wanted)
     if kind is int:  # through int() where possible: a float would round a large seed
         return int(value) if str(value).strip().lstrip("+-").isdecimal() else int(number)
+    if math.isinf(number):
+        raise ValueError("a finite number")
     return number
 
 

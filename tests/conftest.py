@@ -5,6 +5,9 @@ import pytest
 
 import lfd  # noqa: F401  (before NumPy, as in the command)
 
+# Tests run side by side, and their networks are too small for a second thread to help.
+os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
+
 
 @pytest.fixture(scope="session")
 def real_data():

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import NoReturn
 
+import lfd
 from lfd import errors
 from lfd.preemption import signals
 
@@ -35,7 +36,7 @@ def _dispatch(argv: Sequence[str]) -> None:
         listed = "\n".join(f"  {name:<9}{summary}" for name, summary in COMMANDS.items())
         print(f"usage: lfd COMMAND [flags]\n\n{listed}\n\nExample:\n  {_EXAMPLE}\n\nMore: lfd COMMAND --help")
     elif argv[0] == "--version":
-        print(importlib.import_module("importlib.metadata").version("lfd"))
+        print(lfd.__version__)
     elif argv[0] in COMMANDS:
         importlib.import_module(f"lfd.cli.{argv[0]}").COMMAND(argv[1:])
     else:

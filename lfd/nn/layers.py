@@ -15,13 +15,15 @@ from lfd.tree import Tree
 
 
 def transposed(x: Tensor) -> Tensor:
-    """The last two axes swapped, in memory: XLA may not fold this into the product that follows."""
+    """The last two axes swapped, in memory: XLA may not fold this into a product before or after it."""
     from tensorflow.compiler.tf2xla.python import xla
+
+    def barrier(x: Tensor) -> Tensor:
+        return x if tf.executing_eagerly() else xla.optimization_barrier(x)[0]
 
     @tf.custom_gradient
     def swap(x: Tensor) -> Any:
-        y = tf.linalg.matrix_transpose(x)
-        return y if tf.executing_eagerly() else xla.optimization_barrier(y)[0], tf.linalg.matrix_transpose
+        return barrier(tf.linalg.matrix_transpose(barrier(x))), transposed
 
     return swap(x)
 

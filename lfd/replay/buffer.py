@@ -136,7 +136,7 @@ class ReplayBuffer:
         rows = low + seeds.below(words, self.rows - low)
         age = self._take("age", rows)
         while (again := np.nonzero(age == 0))[0].size:  # an episode's first row is no transition
-            words = seeds.mix(words)
+            words = seeds.mix(words + np.uint64(1))
             rows[again] = low + seeds.below(words[again], self.rows - low)
             age[again] = self._take("age", rows[again])
         batch = {name: self._take(name, rows) for name in ("action", "reward", "mask")}

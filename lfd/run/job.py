@@ -12,6 +12,7 @@ import numpy as np
 from lfd import tree
 from lfd.agents.agent import Agent, Spec
 from lfd.datasets import d4rl
+from lfd.datasets.corruption import CorruptionSettings
 from lfd.envs import settings as envs
 from lfd.envs.environment import Environment, EnvSpec
 from lfd.envs.make import make
@@ -58,6 +59,7 @@ class Job:
             action_repeat=env_settings.action_repeat,
             image_size=env_settings.image_size,
             schedule_steps=max(1, settings.last_step),
+            **settings.group(CorruptionSettings).in_effect(),
         )
         self.offline_steps = settings.training_steps if settings.offline else 0
         self.collects = not settings.offline or settings.online_steps > 0

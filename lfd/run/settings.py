@@ -170,6 +170,8 @@ def resolve(given: Mapping[str, Any], header: Mapping[str, Any] | None = None, b
         raise BadInput(f"Give --algo: one of {', '.join(registry.ALGORITHMS)}. There is no run to resume there.")
     agent = registry.find(algo)
     mode = mode_of(agent, given.get("dataset", stored.get("dataset")) is not None)
+    if stored and not branch and mode != mode_of(agent, stored.get("dataset") is not None):
+        raise _changed({"dataset": (stored.get("dataset"), plain("dataset", given["dataset"]))})
     declared = applicable(agent, mode)
     for name in given.keys() - declared.keys():
         raise _inapplicable(name, agent, algo, declared)

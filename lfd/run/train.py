@@ -46,7 +46,7 @@ def train_with(
     patience = fields.declared(SaveSettings)["storage_patience"]
     store = open_store(location, patience.parse(given.get(patience.name, patience.default)))
     record = log.look(store)
-    settings = resolve(given, record)
+    settings = resolve(given, record and Run(location).checked(record))
     if record and is_done(store, record, settings):
         logger.info("%s is already at step %d.", location, record.latest.step)  # type: ignore[union-attr]
         views.repair(store, record)

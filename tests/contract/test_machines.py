@@ -49,6 +49,8 @@ def test_a_gpu_run_ends_identical(name, data):
 
 
 def test_asking_for_a_missing_gpu_is_an_error(tmp_path):
-    _, errors = command("train", *flags(TD3), "--device=gpu", f"--save_dir={tmp_path}", status=2, env={"CUDA_VISIBLE_DEVICES": ""})
+    _, errors = command(
+        "train", *flags(TD3), "--device=gpu", f"--save_dir={tmp_path}", status=2, env={"CUDA_VISIBLE_DEVICES": ""}
+    )
     assert "device is gpu" in errors and ".[cuda]" in errors
     assert not list(tmp_path.iterdir())

@@ -1,0 +1,101 @@
+"""Whether prior data helps as it should: `python -m benchmarks.learning [offline exorl rlpd pixels]`. Resumable."""
+
+import sys
+from typing import Any
+
+import lfd
+from benchmarks import harness, recorded
+from benchmarks.harness import WORK, remembered, spread
+
+EPISODES = 50
+
+
+def train(name: str, **settings: Any) -> Any:
+    return lfd.train(**{"eval_interval": 0, "threads": 1} | settings, save_dir=WORK / "learning" / name)
+
+
+def final_return(name: str, episodes: int = EPISODES, **settings: Any) -> float:
+    return remembered(name, lambda: lfd.evaluate(train(name, **settings), episodes)["mean_return"])
+
+
+def offline() -> None:
+    """Random actions hold no policy to clone, but enough to find one."""
+    dataset = recorded.dataset("pendulum-random.hdf5", "random", env="Pendulum-v1", episodes=100)
+    updates, seeds, peer = 10_000, range(3), harness.Peer()
+
+    def ours(algo: str, seed: int) -> float:
+        return final_return(f"random-{algo}-{seed}", algo=algo, dataset=dataset, training_steps=updates, seed=seed)
+
+    def theirs(seed: int) -> float:
+        work = {"algo": "iql", "dataset": dataset, "env": "Pendulum-v1", "updates": updates, "episodes": EPISODES}
+        return remembered(f"random-d3rlpy-{seed}", lambda: peer("d3rlpy_return", **work, seed=seed))
+
+    rows = [[algo, spread([ours(algo, seed) for seed in seeds])] for algo in ("bc", "iql")]
+    harness.table(["Random Pendulum data", "Return"], [*rows, ["d3rlpy's IQL", spread(list(map(theirs, seeds)))]])
+
+
+def exorl() -> None:
+    """Data from learning to walk, relabelled to teach standing."""
+    source = train(
+        "walker-source", algo="sac", env="walker_walk", training_steps=40_000, eval_interval=5000, eval_episodes=1
+    )
+    sources = ["random", *(f"{source}@{step}" for step in range(5000, 40_001, 5000))]
+    dataset = recorded.dataset("walker-walk", sources, episodes=90, noise=0.3)
+    task = {"dataset": dataset, "env": "walker_stand", "episodes": 10, "training_steps": 15_000}
+    rows = [[algo, final_return(f"walker-stand-{algo}", algo=algo, **task)] for algo in ("bc", "td3")]
+    chance = remembered(
+        "walker-stand-random", lambda: lfd.collect("random", env="walker_stand", episodes=10).returns.mean()
+    )
+    harness.table(["walker_stand from walker_walk data", "Return"], [["random actions", chance], *rows])
+
+
+def rlpd() -> None:
+    """Steps until an evaluation of 20 episodes first passes -250."""
+    common = {"env": "Pendulum-v1", "random_actions": 200, "update_every": 1, "eval_interval": 100, "eval_episodes": 20}
+    prior = {"dataset": harness.real_data() / "demos/imitation_pendulum/final.npz"}
+
+    def steps_needed(algo: str, seed: int) -> float:
+        settings = common | (prior if algo == "rlpd" else {}) | {"algo": algo, "seed": seed, "training_steps": 10_000}
+        for stop_at in range(0, 10_000, 200 if algo == "rlpd" else 1000):
+            rows = train(f"pendulum-{algo}-{seed}", **settings, stop_at=stop_at + 200).metrics
+            if passed := [row["step"] for row in rows if row.get("eval/return", -1e9) > -250]:
+                return passed[0]
+        return float("inf")
+
+    rows = [[algo, ", ".join(str(steps_needed(algo, seed)) for seed in range(2))] for algo in ("rlpd", "sac")]
+    harness.table(["Pendulum-v1", "Steps to -250, by seed"], rows)
+
+
+def pixels() -> None:
+    """Demonstrations are recorded as frames from a policy that was trained on states."""
+    task = {"env": "cartpole_swingup", "action_repeat": 8}
+    expert = train("cartpole-expert", algo="sac", **task, training_steps=15_000, eval_interval=1000, eval_episodes=2)
+    policy = lfd.load_policy(f"{expert}@best")
+    camera = task | {"pixels": True, "image_size": 48}
+    dataset = recorded.dataset("cartpole-frames", policy, **camera, episodes=40, noise=0.2)
+    common = camera | {
+        "training_steps": 4000,
+        "random_actions": 250,
+        "batch_size": 64,
+        "update_every": 1,
+        "episodes": 10,
+    }
+    rows = [
+        [
+            "random actions",
+            remembered("cartpole-random", lambda: lfd.collect("random", **task, episodes=10).returns.mean()),
+        ],
+        [
+            "the expert, from states",
+            remembered("cartpole-expert", lambda: lfd.evaluate(f"{expert}@best", 10)["mean_return"]),
+        ],
+        ["rlpd", final_return("cartpole-rlpd", algo="rlpd", dataset=dataset, **common)],
+        ["drq", final_return("cartpole-drq", algo="drq", **common)],
+    ]
+    harness.table(["cartpole_swingup from pixels", "Return"], rows)
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or ("offline", "exorl", "rlpd", "pixels"):
+        globals()[name]()
+        print()
