@@ -9,7 +9,6 @@ from typing import Any
 
 from lfd import imports
 from lfd.exports.portable import Portable
-from lfd.nn import backend
 from lfd.nn.backend import Tensor, tf
 
 Inputs = dict[str, Tensor]
@@ -39,8 +38,8 @@ def tflite(policy: Portable, path: Path) -> None:
 
 def tf_agents(policy: Portable, path: Path) -> None:
     """What TF-Agents' own PolicySaver writes. From pixels, a time step's observation is a dict of the inputs."""
+    imports.require("tf_keras", "tf-agents")
     os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")  # TF-Agents does not import with Keras 3
-    backend.load()
     library = imports.require("tf_agents", "tf-agents")
     act, trajectories = _batched(policy), library.trajectories
     specs = {name: tf.TensorSpec(*spec, name=name) for name, spec in policy.inputs.items()}

@@ -87,12 +87,13 @@ def _staged(path: Path) -> Iterator[Path]:
 
 def _portable(run: Run, chosen: ExportSettings) -> "Portable":
     from lfd.exports.portable import Portable
+    from lfd.run.policy import agent_settings
 
     if chosen.learner:
         run.full_checkpoint(run.record)  # refuses a snapshot before TensorFlow loads
-    policy = run.policy()
-    if policy.settings.mode == "reward":
+    if agent_settings(run, run.header).mode == "reward":
         raise BadInput(f"{run} is a reward model, which has no policy to export.")
+    policy = run.policy()
     learner = _learner(run, policy) if chosen.learner else None
     normalizer = policy.parameters["normalizer"]
     mean, scale = normalizer["mean"].astype(np.float64), normalizer["scale"].astype(np.float64)

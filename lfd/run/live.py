@@ -43,7 +43,10 @@ def _read(value: Any, path: str, layout: dict[str, str]) -> Tree:
         return array[()] if isinstance(value, np.generic) else array
     if accessors := _accessors(value):
         layout[path] = f"a {type(value).__name__}"
-        return _read(accessors[0](), path, {})
+        try:
+            return _read(accessors[0](), path, {})
+        except NotImplementedError:  # as TF-Agents' environments do by default
+            raise BadInput(f"'{path}' cannot be saved: {type(value).__name__} does not implement get_state.") from None
     if (variables := _variables(value)) is not None:
         return _read(variables, path, layout)
     raise BadInput(

@@ -34,7 +34,8 @@ def test_every_built_in_kind_of_actor_runs_from_npz(data, tmp_path):
         sources.online(data, "dac", algo="dac", dataset=demonstrations),
         sources.offline(data, "iql", algo="iql"),
         sources.offline(data, "iql-unsquashed", algo="iql", squash_mean=False),
-        *(sources.offline(data, algo, algo=algo) for algo in ("crr", "cql", "td3_bc", "edac", "riql", "tracer")),
+        *(sources.offline(data, algo, algo=algo) for algo in ("crr", "cql", "td3_bc", "riql", "tracer")),
+        sources.offline(data, "edac", algo="edac", actor_lr=0.01),  # its first actions are all near zero
     ]
     assert_same_actions("npz", [case(run, tmp_path / str(index), "npz") for index, run in enumerate(runs)])
 
