@@ -36,7 +36,7 @@ def unroll(kernel: Tensor, inputs: Tensor) -> Tensor:
 
     The gradient is written out, so that both directions are loops and the kernel's is one large product.
     """
-    length, batch, units = *inputs.shape[:2], kernel.shape[0]
+    (length, batch, _), units = inputs.shape, kernel.shape[0]
     zero = tf.zeros([batch, units])
 
     @tf.custom_gradient

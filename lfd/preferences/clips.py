@@ -30,7 +30,7 @@ class Clips:
         self.fps: float = USUAL_FPS
         self.source = "plots" if episodes.frames is None else "frames"
         self._artist = concurrent.futures.ThreadPoolExecutor(1, "lfd-clips")  # OpenGL belongs to one thread
-        self.request = functools.lru_cache(8)(functools.partial(self._artist.submit, self._clip))
+        self.request = functools.lru_cache(8)(lambda start, length: self._artist.submit(self._clip, start, length))
         """(start, length) -> a future of the clip, as JSON data. Asking early has it ready in time."""
         if episodes.frames is None and episodes.physics is not None:
             try:

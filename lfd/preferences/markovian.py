@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -23,8 +23,8 @@ class MarkovianSettings(RewardModelSettings):
 
 
 class Markovian(RewardModel):
-    Settings: Any = MarkovianSettings
-    defaults: Mapping[str, Any] = {**RewardModel.defaults, "learning_rate": 3e-4}
+    Settings: ClassVar[Any] = MarkovianSettings
+    defaults: ClassVar[Mapping[str, Any]] = {**RewardModel.defaults, "learning_rate": 3e-4}
     markovian = True
     windows_a_call = 1024
 

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Callable, Mapping
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -38,9 +38,9 @@ class RewardModel(Agent):
     `state["policy"]` holds the best `weights` so far, and the segment `length` L that they were trained on.
     """
 
-    Settings: Any = RewardModelSettings
+    Settings: ClassVar[Any] = RewardModelSettings
     kind = "reward"
-    defaults: Mapping[str, Any] = {"training_steps": 2000, "log_interval": 100}
+    defaults: ClassVar[Mapping[str, Any]] = {"training_steps": 2000, "log_interval": 100}
     markovian = False
     """Whether a step's reward depends on that step alone."""
     steps_a_part = 800

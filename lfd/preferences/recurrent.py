@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -21,8 +21,8 @@ class RecurrentSettings(RewardModelSettings):
 
 
 class Recurrent(RewardModel):
-    Settings: Any = RecurrentSettings
-    defaults: Mapping[str, Any] = {**RewardModel.defaults, "train_type": "sum"}
+    Settings: ClassVar[Any] = RecurrentSettings
+    defaults: ClassVar[Mapping[str, Any]] = {**RewardModel.defaults, "train_type": "sum"}
 
     def init_weights(self, rng: np.random.Generator) -> Tree:
         def stack(*sizes: int) -> Tree:

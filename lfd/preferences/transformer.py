@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -43,7 +43,7 @@ class TransformerSettings(RewardModelSettings):
 class Transformer(RewardModel):
     """Tokens are a_1, s_1, a_2, s_2, ..., held as one matrix (B T, E), and step t is read at s_t."""
 
-    Settings: Any = TransformerSettings
+    Settings: ClassVar[Any] = TransformerSettings
     windows_a_call = 64
 
     def init_weights(self, rng: np.random.Generator) -> Tree:
@@ -121,11 +121,11 @@ class Transformer(RewardModel):
         return self._reward(weights, self._segment_features(weights, observation, action, key), action.shape[1])
 
     def importance(self, weights: Tree, features: Tensor, length: int) -> Tensor:
-        """(B, L, L): softmax_t(q_i·k_t / √E). It sees the whole segment."""
+        """(B, L, L): softmax_t(q_i·k_t) over the whole segment. Dividing by √E gave worse rewards for single steps."""
         shape = [-1, length, self.settings.embd_dim]
         query = tf.reshape(layers.dense(weights["query"], features), shape)
         key = tf.reshape(layers.matmul(features, weights["key"]), shape)
-        return tf.nn.softmax(layers.matmul(query, key, transpose_b=True) * (1 / math.sqrt(shape[2])))
+        return tf.nn.softmax(layers.matmul(query, key, transpose_b=True))
 
     def scores(self, weights: Tree, observation: Tensor, action: Tensor, key: Tensor | None = None) -> Tensor:
         features, length = self._segment_features(weights, observation, action, key), action.shape[1]

@@ -103,7 +103,7 @@ class Relabeller:
 
     def _rewards(self, weights: Tree, stacked: list[Tensor]) -> Tensor:
         def call(arrays: list[Tensor]) -> Tensor:
-            return relabelling.rewards(self.stored.model, weights, *arrays, *self.mode)  # type: ignore[call-arg]
+            return relabelling.rewards(self.stored.model, weights, *arrays, *self.mode)
 
         return tf.reshape(tf.map_fn(call, stacked, fn_output_signature=tf.float32), [-1])
 

@@ -60,7 +60,7 @@ def transformer(w, observation, action, settings):
         rewards = dense(w["reward"], relus([w["hidden"]], x))[:, 0]
         return rewards, rewards
     rewards = dense(w["reward"], x)[:, 0]
-    return rewards, softmax(dense(w["query"], x) @ (x @ w["key"]).T / np.sqrt(x.shape[1])) @ rewards
+    return rewards, softmax(dense(w["query"], x) @ (x @ w["key"]).T) @ rewards
 
 
 def outputs(model, weights, observation, action):
