@@ -52,7 +52,7 @@ def _layers(policy: Portable) -> list[Tree] | None:
     params = policy.policy.get("net") if isinstance(policy.policy, dict) else policy.policy
     if not isinstance(actor, networks.MLP) or not isinstance(params, list) or "frames" in policy.inputs:
         return None
-    layers = [dict(layer) | {"tanh": actor.activation == "tanh"} for layer in params]
+    layers: list[Tree] = [dict(layer) | {"tanh": actor.activation == "tanh"} for layer in params]
     for layer in layers:
         if "scale" in layer:
             layer |= {"epsilon": np.float32(1e-6)}

@@ -2,7 +2,6 @@
 
 import io
 import textwrap
-from collections.abc import Sequence
 from typing import Any
 
 import matplotlib
@@ -103,7 +102,7 @@ def _draw(axes: Any, task: Task, colours: dict[str, str]) -> None:
         for member in group.members:
             steps, values = member.series(task.metric)
             shown = statistics.thinned(steps.size)
-            line: Sequence[np.ndarray] = (steps[shown], values[shown]) if few else (curve.steps, curve.middle)
+            line = (steps[shown], values[shown]) if few else (curve.steps, curve.middle)
             if few and curve.seeds > 1:
                 axes.plot(*line, color=colour, linewidth=0.6, alpha=0.3)
             at = [restart.step for restart in member.restarts if restart.step <= line[0][-1]]

@@ -78,7 +78,7 @@ class Member:
 def read(locations: Sequence[str | os.PathLike[str]]) -> list[Member]:
     """Each location is a run, a sweep, or a folder of runs."""
     found: dict[str, str] = {}
-    for location in map(os.fspath, locations):
+    for location in [os.fspath(one) for one in locations]:
         if os.path.isfile(location) and len(locations) > 1:  # as in runs/*
             logging.getLogger("lfd").info("Passing over the file %s.", location)
             continue

@@ -51,7 +51,8 @@ def arrange(members: list[Member], metric: str | None = None) -> Study:
     """`metric` is a column of metrics.csv. Without it, each task takes the most telling one that its runs have."""
     if metric and metric not in (columns := _columns(members)):
         raise BadInput(f"{fields.unknown('metric', metric, columns)} These runs have: {', '.join(columns) or 'none'}.")
-    tasks, notes = [], []
+    tasks: list[Task] = []
+    notes: list[str] = []
     by_task = _split(members, lambda member: _values(member, _TASK))
     varied = _varied(by_task.values())
     for name, of_task in sorted(zip(_task_names(by_task.values()), by_task.values(), strict=True), key=lambda x: x[0]):
