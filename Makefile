@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 UV := $(BIN)/uv
+MARKS ?= not full
 
 .PHONY: setup demo test test-full test-extras lint lock golden docs peers bench
 
@@ -21,6 +22,7 @@ test: setup
 
 test-full: setup
 	$(BIN)/pytest -q -n 2 -m "full or not full"
+	$(MAKE) test-extras MARKS="full or not full"
 
 lint: setup
 	$(BIN)/ruff check .
@@ -42,10 +44,11 @@ docs: setup
 .venv-%/installed: requirements-%.in requirements.in | setup
 	$(UV) venv --quiet --clear --python $(BIN)/python .venv-$*
 	$(UV) pip install --quiet --python .venv-$*/bin/python --compile-bytecode -r $<
+	$(UV) pip install --quiet --python .venv-$*/bin/python --no-deps --editable .
 	touch $@
 
 test-extras: .venv-tf-agents/installed .venv-metaworld/installed
-	.venv-tf-agents/bin/pytest -q tests/ecosystem tests/envs/test_adapters.py
+	.venv-tf-agents/bin/pytest -q -n 2 -m "$(MARKS)" tests/ecosystem tests/envs/test_adapters.py tests/test_docs.py
 	.venv-metaworld/bin/pytest -q tests/envs/test_metaworld.py
 
 peers: .venv-peers/installed .venv-tf-agents/installed

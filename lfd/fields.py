@@ -57,6 +57,8 @@ class Field:
         try:
             parsed = self._convert(value, self.type)
         except ValueError as error:
+            if value is True:
+                raise BadInput(f"{self.name} needs a value: {error}.") from None
             raise BadInput(f"{self.name} must be {error}, not {_brief(value)}.") from None
         for number in parsed if isinstance(parsed, tuple) else [parsed]:
             if not isinstance(number, numbers.Real):

@@ -41,6 +41,7 @@ class DAC(Agent):
         "actor_lr": 1e-3,
         "critic_lr": 1e-3,
         "actor_grad_clip": 40,
+        "random_actions": None,
         "min_samples_to_start": 1000,
         "replay_buffer_size": 10_000_000,
     }
@@ -48,9 +49,12 @@ class DAC(Agent):
 
     @classmethod
     def implied(cls, given: Mapping[str, Any]) -> Mapping[str, Any]:
-        long_warm_up = re.match(r"(HalfCheetah|Ant)\b", str(given.get("env")), re.IGNORECASE)
-        learner = DDPG.one_critic if given.get("learner") == "ddpg" else {}
-        return {**learner, "random_actions": 10_000 if long_warm_up else 1000}
+        td3 = {name: getattr(TD3Settings, name) for name in DDPG.one_critic}
+        implied = dict({"ddpg": DDPG.one_critic, "td3": td3}.get(given.get("learner", ""), {}))
+        if given.get("env"):
+            long_warm_up = re.match(r"(HalfCheetah|Ant)\b", str(given["env"]), re.IGNORECASE)
+            implied["random_actions"] = 10_000 if long_warm_up else 1000
+        return implied
 
     def __init__(self, settings: DACSettings, spec: Spec) -> None:
         super().__init__(settings, spec)

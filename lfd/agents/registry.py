@@ -28,6 +28,12 @@ ALGORITHMS = {
 }
 
 
+def spelled(algo: Any) -> Any:
+    """A built-in name as the registry spells it: `TD3+BC` is `td3_bc`."""
+    built_in = isinstance(algo, str) and ":" not in algo
+    return algo.strip().lower().replace("+", "_").replace("-", "_") if built_in else algo
+
+
 def find(algo: Any) -> type[Agent]:
     """The class for a built-in name, for the user's `module:name`, or the class itself."""
     if isinstance(algo, str) and ":" not in algo:

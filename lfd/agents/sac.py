@@ -26,11 +26,15 @@ class SoftSettings(ac.ActorCriticSettings):
     critic_dropout: float = setting(0.0, "Dropout rate in the critics.", low=0, high=0.99)
     critic_weight_decay: float = setting(0.0, "AdamW's decay on the critics, biases apart.", low=0)
     critic_residual: bool = setting(False, "Make each critic one residual block, as wide as the first hidden layer.")
-    unit_features: bool = setting(False, "Scale the last hidden layer of actor and critics to length 1.")
+    unit_features: bool = setting(False, "Scale the last hidden layer of the actor and plain critics to length 1.")
 
     def __post_init__(self) -> None:
         if (self.num_min_qs or 0) > self.num_qs:
             raise BadInput(f"num_min_qs ({self.num_min_qs}) cannot exceed num_qs ({self.num_qs}).")
+        if self.critic_residual and (self.critic_network or self.critic_dropout or not self.hidden_dims):
+            raise BadInput(
+                "critic_residual needs hidden_dims, and goes with neither critic_network nor critic_dropout."
+            )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -181,7 +185,7 @@ class SAC(Agent):
 
 
 class DrQ(SAC):
-    defaults = {"pixels": True, "initial_temperature": 0.1, "training_steps": 250_000}
+    defaults = {"pixels": True, "initial_temperature": 0.1, "update_every": 1, "training_steps": 250_000}
 
 
 _SPARSE = {"backup_entropy": False, "hidden_dims": (256, 256, 256)}

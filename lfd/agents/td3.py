@@ -121,7 +121,7 @@ class TD3(ac.WithCritics):
 class DDPG(TD3):
     also_offline = False
     one_critic = {"num_qs": 1, "policy_delay": 1, "target_noise": "0"}
-    defaults = {**TD3.defaults, **one_critic}
+    defaults = {**TD3.defaults, **one_critic, "actor_lr": 1e-4}
     presets = {}
 
 

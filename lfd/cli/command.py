@@ -56,23 +56,26 @@ class Command:
         self.run(fields.build(self.options, given), *positional, **extra)
 
 
-def parse(argv: Sequence[str], declared: Mapping[str, fields.Field]) -> tuple[dict[str, str], list[str]]:
+def parse(argv: Sequence[str], declared: Mapping[str, fields.Field]) -> tuple[dict[str, Any], list[str]]:
     """Splits absl-style arguments into the text of each flag given, and the rest.
 
     Which settings exist depends on --algo, so any name is read here and judged later. An undeclared flag with no
-    value after it is a switch.
+    value after it is a switch, and gives True.
     """
-    values, words = flags.FlagValues(), []
+    values, words, bare = flags.FlagValues(), [], set()
     values.set_gnu_getopt()
     for word, following in zip(argv, [*argv[1:], "--"], strict=False):
         if word.startswith("--") and len(word) > 2:
             name, equals, text = word[2:].partition("=")
             name = name.replace("-", "_")
             switches = [key for key, field in declared.items() if field.type is bool]
+            bare.discard(name)
             if not equals and name.startswith("no") and name[2:].lstrip("_") in switches:
                 name, equals, text = name[2:].lstrip("_"), "=", "false"
+                bare.discard(name)
             elif not equals and (name in switches or (name not in declared and following.startswith("--"))):
-                equals, text = "=", "true"
+                equals = "="
+                bare.add(name)
             if name and name not in values:
                 flags.DEFINE_string(name, None, name, flag_values=values, module_name=__name__)
             word = f"--{name}{equals}{text}"
@@ -81,7 +84,7 @@ def parse(argv: Sequence[str], declared: Mapping[str, fields.Field]) -> tuple[di
         positional = values(["lfd", *words])[1:]
     except flags.Error as error:
         raise BadInput(f"{error}.") from None
-    return {name: values[name].value for name in values if values[name].present}, positional
+    return {name: True if name in bare else values[name].value for name in values if values[name].present}, positional
 
 
 def describe(title: str, declared: Iterable[fields.Field]) -> str:

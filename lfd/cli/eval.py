@@ -22,6 +22,8 @@ def _describe(result: dict[str, Any]) -> str:
     text += f" over {len(result['returns'])} episodes, length {result['length']:.0f}"
     if "normalized_score" in result:
         text += f", normalised score {result['normalized_score']:.1f} ± {result['normalized_score_std']:.1f}"
+    if "scaled_return" in result:
+        text += f", scaled return {result['scaled_return']:.2f}"
     return text + (f", success {result['success_rate']:.0%}" if "success_rate" in result else "")
 
 

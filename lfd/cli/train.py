@@ -36,7 +36,7 @@ def settings_help(given: dict[str, str]) -> str:
             describe("Main settings", [declared[name] for name in _FIRST])
             + f"\n\nAlgorithms: {', '.join(registry.ALGORITHMS)}.\nAll settings of one: lfd train --algo=NAME --help"
         )
-    agent = registry.find(given["algo"].lower())
+    agent = registry.find(registry.spelled(str(given["algo"])))
     sections = run_settings.sections(agent, run_settings.mode_of(agent, "dataset" in given))
     presets = [f"Presets: {', '.join(agent.presets)}."] if agent.presets else []
     return "\n\n".join([*(describe(title, section) for title, section in sections.items()), *presets])

@@ -63,7 +63,7 @@ class Environment:
         self.gymnasium = env
         self._repeat = settings.action_repeat or 1
         self._actions = spaces.Actions(env.action_space, self.name)
-        self._state_size, self._flatten = spaces.flattener(env.observation_space, self.name)
+        self.state_size, self._flatten = spaces.flattener(env.observation_space, self.name)
         stack = layers.unwrap(env)
         self._generators, self._carried = layers.OwnGenerators(stack), layers.CarriedState(stack)
         self._physics = physics.find(stack)
@@ -74,7 +74,7 @@ class Environment:
         self._was_reset = False
         limit, side = adapters.step_limit(env), self._frame_size
         self.spec = EnvSpec(
-            observation_size=self._state_size if self._shows_state else 0,
+            observation_size=self.state_size if self._shows_state else 0,
             action_low=self._actions.low,
             action_high=self._actions.high,
             max_episode_steps=None if limit is None else -(-limit // self._repeat),
@@ -179,10 +179,10 @@ class Environment:
         self._forget_episode()
         self._generators.seed(start["seed"])
         self._state = self._flatten(self.gymnasium.reset(seed=start["seed"] % 2**32)[0])
-        if self._state.size != self._state_size:
+        if self._state.size != self.state_size:
             raise BadInput(
                 f"{self.name} gave an observation of {self._state.size} values, "
-                f"but its observation space has {self._state_size}."
+                f"but its observation space has {self.state_size}."
             )
         self._start, self.needs_reset, self._was_reset = start, False, True
 

@@ -75,8 +75,24 @@ def _make_gymnasium(name: str, /, **arguments: Any) -> gymnasium.Env:
     spec = copy.copy(gymnasium.spec(name))
     if str(spec.entry_point).startswith("gymnasium_robotics."):
         robotics.mend_joint_types()
+    if any(family in str(spec.entry_point) for family in ("mujoco", "gymnasium_robotics")):
+        _log_mujoco_warnings()
     spec.order_enforce, spec.disable_env_checker = False, True  # each costs time at every step
     return gymnasium.make(spec, **arguments)
+
+
+@functools.cache
+def _log_mujoco_warnings() -> None:
+    """Left alone, MuJoCo prints each warning and writes MUJOCO_LOG.TXT into the working directory."""
+    import mujoco
+
+    @functools.cache  # each once
+    def warn(text: str) -> None:
+        of_stock_model = "is deprecated" in text  # nothing that a user can act on
+        logging.getLogger("lfd").log(logging.DEBUG if of_stock_model else logging.WARNING, "MuJoCo: %s", text)
+
+    if mujoco.get_mju_user_warning() is None:
+        mujoco.set_mju_user_warning(warn)
 
 
 def _current_id(name: str) -> str:

@@ -8,7 +8,7 @@ from lfd import seeds
 from lfd.agents.agent import Agent
 from lfd.nn.backend import Tensor, tf
 from lfd.run import learner
-from lfd.run.compiled import Compiled
+from lfd.run.compiled import Compiled, once
 from lfd.tree import Tree
 
 
@@ -34,7 +34,8 @@ class Actor:
 
         examples = [self._policy, np.zeros(spec.observation_size, np.float32)]
         examples += [np.zeros((self.agent.frame_stack, *spec.frame_shape), np.uint8)] if spec.frame_shape else []
-        return Compiled(one, examples + [np.zeros(2, np.int32)] * explore, self._device)
+        examples += [np.zeros(2, np.int32)] * explore
+        return once(self.agent, (self._device, explore), lambda: Compiled(one, examples, self._device))
 
     @functools.cached_property
     def _exploring(self) -> Compiled:

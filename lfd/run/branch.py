@@ -9,6 +9,7 @@ from lfd.checkpoint import log
 from lfd.envs.settings import EnvSettings
 from lfd.errors import BadInput, Damaged
 from lfd.run import learner
+from lfd.run import settings as run_settings
 from lfd.run.loop import Loop
 from lfd.run.settings import plain
 from lfd.run.stored import Run
@@ -17,37 +18,45 @@ from lfd.tree import Tree
 logger = logging.getLogger("lfd")
 
 
-def start_from(parent: Run, loop: Loop) -> tuple[Loop, dict | None, str | None]:
-    """The loop to train with; and if it continues the parent's, that checkpoint's info and any inexactness."""
+Start = tuple[Loop, dict | None, str | None]
+"""The loop to train with; and if it continues the parent's, that checkpoint's info and why it may be inexact."""
 
-    def take(record: log.Record) -> tuple[Loop, dict | None, str | None]:
-        checkpoint = parent.checkpoint(record)
-        contents, source = log.contents(parent.store, checkpoint), f"{parent.location}@{checkpoint.step}"
-        policy, now, before = contents.read("policy"), loop.settings, parent.settings
-        if checkpoint.kind != "snapshot" and before["algo"] == plain("algo", now.algo):
-            state = learner.join(policy, contents.read("learner"))
-            if learner.layout(state) == learner.layout(loop.learner.first):
-                if checkpoint.step > now.last_step:
-                    raise BadInput(
-                        f"init_from is at step {checkpoint.step}, past training_steps. Raise training_steps."
-                    )
-                task = [name for name in fields.declared(EnvSettings) if name in now.values]
-                try:
-                    reason = loop.load(
-                        contents, all(before.get(name) == plain(name, now.values[name]) for name in task)
-                    )
-                except Damaged as error:
-                    if log.moved(parent.store, record.number):
-                        raise
-                    logger.warning("%s Took only the learner from %s.", error, source)
-                    return _fresh(loop, state), None, None
-                logger.info("Took the full state from %s.", source)
-                return loop, checkpoint.info, reason
+
+def start_from(parent: Run, loop: Loop) -> Start:
+    return log.read(parent.store, lambda record: _take(parent, record, loop))
+
+
+def _take(parent: Run, record: log.Record, loop: Loop) -> Start:
+    checkpoint, now, before = parent.checkpoint(record), loop.settings, parent.settings
+    contents, source = log.contents(parent.store, checkpoint), f"{parent.location}@{checkpoint.step}"
+    policy = contents.read("policy")
+    same_algo = checkpoint.kind != "snapshot" and before["algo"] == plain("algo", now.algo)
+    state = learner.join(policy, contents.read("learner")) if same_algo else {}
+    if learner.layout(state) != learner.layout(loop.learner.first):
         fresh = _fresh(loop, _with_policy(loop.learner.first, policy, source))
-        logger.info("Took only the policy from %s; everything else starts afresh.", source)
+        hint = " Only full checkpoints hold more; --keep_every keeps them." if checkpoint.kind == "snapshot" else ""
+        logger.info("Took only the policy from %s, and starts at step 0.%s", source, hint)
         return fresh, None, None
-
-    return log.read(parent.store, take)
+    changed = run_settings.changes(now, record.header, checkpoint.step)
+    for name in sorted(changed.keys() & {"normalize_observations", "pretrain_steps"}):
+        raise BadInput(f"{name} cannot change in a branch from the full state of {source}, which has used it already.")
+    if now.mode != run_settings.mode_of(now.agent_class, before.get("dataset") is not None):
+        logger.info("Took only the learner from %s, whose steps were of another kind.", source)
+        return _fresh(loop, state), None, None
+    if checkpoint.step > now.last_step:
+        raise BadInput(f"init_from is at step {checkpoint.step}, past training_steps. Raise training_steps.")
+    task = [name for name in fields.declared(EnvSettings) if name in now.values]
+    try:
+        reason = loop.load(contents, all(before.get(name) == plain(name, now.values[name]) for name in task))
+    except Damaged as error:
+        if log.moved(parent.store, record.number):
+            raise
+        logger.warning("%s Took only the learner from %s.", error, source)
+        return _fresh(loop, state), None, None
+    logger.info("Took the full state from %s.", source)
+    # With other settings or data this is another computation, which the parent's probe says nothing about.
+    same = not changed and loop.job.inputs == record.header["inputs"]
+    return loop, checkpoint.info | ({} if same else {"machine": None}), reason
 
 
 def _fresh(loop: Loop, state: Tree) -> Loop:
@@ -78,4 +87,6 @@ def _with_policy(state: Tree, stored: Tree, source: str) -> Tree:
     agent["policy"] = policy
     if "policy_target" in agent:
         agent["policy_target"] = net(policy)
+    if isinstance(policy, dict) and "trunk" in policy:  # the actor's convolutions are copied from the critic's
+        agent |= {name: agent[name] | {"trunk": policy["trunk"]} for name in ("critic", "critic_target")}
     return {"agent": agent, "normalizer": stored["normalizer"]}

@@ -1,6 +1,5 @@
 """`diff`: whether two runs hold the same bytes, and if not where they part."""
 
-import json
 from typing import Any
 
 from lfd.checkpoint import log
@@ -8,18 +7,24 @@ from lfd.run import metrics
 from lfd.run.metrics import TRAINING_PARTS
 from lfd.run.stored import Run
 
+_MEASURING = ("log_interval", "eval_interval", "eval_episodes", "eval_step_limit")
 
-def diff(first: Any, second: Any) -> dict[str, Any]:
+
+def diff(first: Any, second: Any, learners_only: bool = False) -> dict[str, Any]:
     """Compares the digests, and the metrics without their `time/` columns.
 
     `step` is the first logged step that differs and `columns` what differs there; `parts` are the parts of the two
-    checkpoints that differ; `settings` are those that the runs do not share.
+    checkpoints that differ; `settings` are those that the runs do not share. With `learners_only`, rows are
+    compared by their hash alone.
     """
     runs = Run(first), Run(second)
     (one, one_parts), (other, other_parts) = map(_state, runs)
     names = {name for name in one_parts.keys() | other_parts.keys() if one_parts.get(name) != other_parts.get(name)}
-    step, columns = first_difference(runs[0].metrics, runs[1].metrics)
     settings = [run.settings for run in runs]
+    alike = not learners_only and all(settings[0].get(name) == settings[1].get(name) for name in _MEASURING)
+    # A step's row is written once the step is settled.
+    end = min(found.step - (not found.info["settled"]) for found in (one, other))
+    step, columns = _first_difference([[row for row in run.metrics if row["step"] <= end] for run in runs], alike)
     return {
         "identical": not names and step is None,
         "digests": [one.info["digest"], other.info["digest"]],
@@ -42,21 +47,17 @@ def _state(run: Run) -> tuple[log.Checkpoint, dict[str, str]]:
     return log.read(run.store, read)
 
 
-def first_difference(first: list[metrics.Row], second: list[metrics.Row]) -> tuple[int | None, list[str]]:
-    """The first step that both logged and that differs, and its differing columns.
+def _first_difference(tables: list[list[metrics.Row]], alike: bool) -> tuple[int | None, list[str]]:
+    """The first logged step that differs, and its differing columns.
 
-    Runs that log or evaluate at other intervals have other windows, so then only what both measure is compared.
+    Runs that do not measure `alike` have other rows and windows, so only their learners are compared.
     """
-    others = {row["step"]: row for row in second}
-    end = min((rows[-1]["step"] if rows else 0) for rows in (first, second))
-    layouts = [
-        [(row["step"], sorted(metrics.timeless(row))) for row in rows if row["step"] <= end] for rows in (first, second)
-    ]
-    for row in map(metrics.timeless, first):
-        other = others.get(row["step"], row)
-        names = row if layouts[0] == layouts[1] else [metrics.HASH, "updates"]
-        if columns := [name for name in names if json.dumps(row[name]) != json.dumps(other.get(name))]:  # NaN is NaN
-            return row["step"], sorted(columns)
+    first, second = ({row["step"]: metrics.timeless(row) for row in rows} for rows in tables)
+    for step in sorted(first.keys() | second.keys() if alike else first.keys() & second.keys()):
+        one, other = first.get(step, {}), second.get(step, {})
+        names = one.keys() | other.keys() if alike else {metrics.HASH, "updates"}
+        if columns := [name for name in sorted(names) if repr(one.get(name)) != repr(other.get(name))]:  # NaN is NaN
+            return step, columns
     return None, []
 
 

@@ -3,14 +3,18 @@
 import contextlib
 import logging
 from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
-from lfd import tree
+from lfd import fields, tree
+from lfd.agents.agent import Agent
 from lfd.errors import BadInput
 from lfd.nn import backend
 from lfd.nn.backend import Tensor, tf
 from lfd.tree import Tree
+
+T = TypeVar("T")
 
 
 def select_device(device: str, threads: int = 0) -> str:
@@ -31,6 +35,24 @@ def select_device(device: str, threads: int = 0) -> str:
             for gpu in gpus:
                 tf.config.experimental.set_memory_growth(gpu, True)
     return f"/{device.upper()}:0"
+
+
+_REUSABLE: dict[Any, Any] = {}
+
+
+def once(agent: Agent, purpose: Any, build: Callable[[], T]) -> T:
+    """`build()`, reused by later runs of this process with an equal agent and `purpose`.
+
+    Only built-in agents and networks are known to be nothing but their settings.
+    """
+    declared = fields.declared(type(agent.settings))
+    own_code = any(field.code and getattr(agent.settings, name) for name, field in declared.items())
+    if own_code or not type(agent).__module__.startswith("lfd.agents."):
+        return build()
+    key = (type(agent), agent.settings, agent.spec, purpose)
+    if key not in _REUSABLE:
+        _REUSABLE[key] = build()
+    return _REUSABLE[key]
 
 
 class Compiled:

@@ -8,7 +8,7 @@ from lfd.checkpoint import log
 from lfd.errors import BadInput
 from lfd.nn.backend import Tensor, tf
 from lfd.preemption.stop import Stop
-from lfd.run import branch, learner, session, train
+from lfd.run import learner, session, train
 from lfd.run.groups import MAX_STEPS
 from lfd.run.loop import Loop
 from lfd.run.stored import Run
@@ -32,6 +32,8 @@ class Update:
 def load_update(run: Run, number: int) -> Update:
     """Trains in memory, from the nearest checkpoint before update `number` up to it."""
     record = run.record
+    if number < 0:
+        raise BadInput(f"Updates are counted from 0, so there is no update {number}.")
     settings = train.resolve(run.code | {"eval_interval": 0, "log_interval": MAX_STEPS}, record)
     with session.open_job(settings, Stop()) as job:
         loop = Loop(job)
@@ -39,13 +41,11 @@ def load_update(run: Run, number: int) -> Update:
         if earlier:
             loop.load(log.contents(run.store, earlier[-1]))
         elif settings.init_from:
-            loop = branch.start_from(Run(settings.init_from), loop)[0]
+            raise BadInput(f"{run} was branched after update {number}. Load it from the parent, {settings.init_from}.")
         while loop.updates < number or not (loop.owed or loop.step < job.offline_steps):
             if loop.step >= settings.last_step and not loop.owed:
                 raise BadInput(f"{run} makes {loop.updates} updates, counted from 0, so there is no update {number}.")
             loop.advance(settings.last_step, number)
-        if loop.updates != number:
-            raise BadInput(f"{run} begins at update {loop.updates}, so it has no update {number}.")
         state = tree.map(tf.constant, job.learner.state(loop.carried))
         stacked = [job.sampler.batches(number, 1), learner.keys(settings.seed, number, 1)]
         batch, key = tree.map(lambda x: tf.constant(x[0]), stacked)

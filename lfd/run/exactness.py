@@ -41,8 +41,8 @@ def machine(job: Job) -> dict[str, Any]:
     }
 
 
-def _probe(job: Job) -> str:
-    """The digest of an update and an action of the run's own compiled functions, on fixed input.
+def _probe(job: Job) -> dict[str, str]:
+    """The digests of an update and an action of the run's own compiled functions, on fixed input.
 
     Separate operations can agree between two CPUs while a whole update does not, so nothing smaller will do.
     """
@@ -56,17 +56,17 @@ def _probe(job: Job) -> str:
     def late(leaf: np.ndarray) -> np.ndarray:
         return np.array(_LATE_COUNT, np.int32) if leaf.dtype == np.int32 and not leaf.ndim else leaf
 
-    example = job.sampler.example()
-    batch = tree.map(noise, {name: example[name] for name in example})
+    batch = tree.map(noise, job.sampler.example())
     carried, _ = job.learner.update(
         job.learner.carry(tree.map(late, job.learner.first)), batch, learner.keys(0, 0, 1), 0, False
     )
-    results = [job.learner.state(carried)]
+    results = {"an update": job.learner.state(carried)}
     if job.collects:
         spec = job.agent.spec
         frames = noise(np.empty((job.agent.frame_stack, *spec.frame_shape), np.uint8)) if spec.frame_shape else None
-        results.append(job.actor(job.learner.policy(carried), noise(np.empty(spec.observation_size, "f")), frames, 0))
-    return encoding.digest(results)
+        vector = noise(np.empty(spec.observation_size, np.float32))
+        results["an action"] = job.actor(job.learner.policy(carried), vector, frames, 0)
+    return {name: encoding.digest(result) for name, result in results.items()}
 
 
 def rendering(job: Job) -> str | None:
@@ -91,8 +91,9 @@ def version_changes(before: dict[str, Any], now: dict[str, Any]) -> list[str]:
 def difference(before: dict[str, Any], now: dict[str, Any]) -> str | None:
     """Why a run saved on machine `before` may not stay exact on `now`, if so."""
     reasons = version_changes(before, now)
-    if before["probe"] != now["probe"]:
-        reasons.append("an update on fixed input gives other bits here")
+    for name in sorted(before["probe"].keys() & now["probe"].keys()):
+        if before["probe"][name] != now["probe"][name]:
+            reasons.append(f"{name} on fixed input gives other bits here")
     if before["rendering"] != now["rendering"]:
         reasons.append("a frame renders differently here")
     return "; ".join(reasons) or None

@@ -71,7 +71,7 @@ class ReportSettings:
 
 @dataclasses.dataclass(frozen=True)
 class OnlineSettings:
-    random_actions: int = setting(1000, "Steps of uniformly random actions at the start.", low=0)
+    random_actions: int | None = setting(1000, "Steps of uniformly random actions at the start.", low=0)
     min_samples_to_start: int | None = setting(None, "Steps before learning starts. Default: random_actions.", low=0)
     update_every: int = setting(50, "Steps collected between learning phases.", low=1)
     replay_buffer_size: int = setting(1_000_000, "Newest rows to sample from; a step or a reset adds one.", low=100)

@@ -58,6 +58,7 @@ class Job:
         self.settings = settings = settings.derive(
             action_repeat=env_settings.action_repeat,
             image_size=env_settings.image_size,
+            random_actions=settings.agent_class.implied(settings.values).get("random_actions", 0),
             schedule_steps=max(1, settings.last_step),
             **settings.group(CorruptionSettings).in_effect(),
         )
@@ -134,6 +135,9 @@ class Job:
             reward_scale=data.reward_scale(settings, episodes, step_limit),
         )
 
+    def stored_spec(self) -> dict[str, Any]:
+        return {name: np.asarray(value).tolist() for name, value in vars(self.spec).items()}
+
     @property
     def updates_per_step(self) -> float:
         return self.agent.settings.utd_ratio / self.agent.critic_steps
@@ -159,6 +163,7 @@ class Job:
     @functools.cached_property
     def evaluator(self) -> Evaluator:
         env = self.env if self.env and not self.collects else self._make_env()
+        env.adopt(env.carried())  # until a collector offers more: evaluation must build up no state of its own
         return Evaluator(env, self.agent.frame_stack, self.settings.seed, self.settings.eval_step_limit, self.check)
 
 
@@ -167,10 +172,6 @@ def build_agent(settings: Settings, spec: EnvSpec) -> Agent:
         raise BadInput(f"{settings.algo} does not learn from pixels.")
     sizes = Spec(spec.observation_size, spec.action_low.size, spec.frame_shape)
     return settings.agent_class(settings.group(settings.agent_class.Settings), sizes)
-
-
-def stored_spec(spec: EnvSpec) -> dict[str, Any]:
-    return {name: np.asarray(value).tolist() for name, value in vars(spec).items()}
 
 
 def read_spec(stored: dict[str, Any]) -> EnvSpec:

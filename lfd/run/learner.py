@@ -10,7 +10,7 @@ from lfd.agents.agent import Agent, Batch
 from lfd.errors import BadInput
 from lfd.nn import layers
 from lfd.nn.backend import Tensor, tf
-from lfd.run.compiled import Compiled
+from lfd.run.compiled import Compiled, once
 from lfd.tree import Tree
 
 MAX_METRICS = 64
@@ -78,7 +78,12 @@ class Learner:
         self.metric_names: list[str] = []
         stacked = tree.map(lambda x: np.broadcast_to(x, (capacity, *x.shape[1:])), [batch, keys(0, 0, 1)])
         sums = np.zeros((2, MAX_METRICS))
-        self._compiled = Compiled(self._updates, [state, sums, stacked, np.zeros(3, np.int32)], device)
+
+        def build() -> tuple[Compiled, list[str]]:
+            traced = Compiled(self._updates, [state, sums, stacked, np.zeros(3, np.int32)], device)
+            return traced, self.metric_names  # tracing has filled them in
+
+        self._compiled, self.metric_names = once(agent, (device, *layout(stacked).items()), build)
         self._policy_leaves = tree.leaves(policy_of(tree.unflatten(state, range(len(tree.leaves(state))))))
         self.program = self._compiled.program
         self.no_sums = self._compiled.tensor(sums)

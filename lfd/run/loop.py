@@ -155,6 +155,8 @@ class Loop:
         policy, learner, counters, generators = contents.read_many(["policy", "learner", "loop", "generators"])
         self.load_learner(learners.join(policy, learner), self.logbook.load(contents))
         self.step, self.updates, self.owed = counters["step"], counters["updates"], counters["owed"]
+        if self.job.buffer:
+            self.job.buffer.clear()  # a newer checkpoint may have been loaded in part
         if not (self.job.collector and counters["collector"]):
             return None
         self.job.collector.buffer.load(counters["collector"]["replay"], contents)

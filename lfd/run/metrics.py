@@ -3,7 +3,9 @@
 import json
 from typing import Any
 
+from lfd.checkpoint import log
 from lfd.checkpoint.log import Contents, Part
+from lfd.checkpoint.stores import Store
 
 CHUNK_ROWS = 256
 HASH = "learner_hash"
@@ -26,6 +28,10 @@ def parts(rows: list[Row]) -> dict[str, Part]:
 def read(contents: Contents) -> list[Row]:
     names = [name for name in contents.digests if name.startswith("metrics/")]
     return [row for chunk in contents.read_many(names) for row in json.loads(chunk)]
+
+
+def committed(store: Store, record: log.Record) -> list[Row]:
+    return read(log.contents(store, record.latest)) if record.latest else []
 
 
 def timeless(row: Row) -> Row:

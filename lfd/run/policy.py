@@ -2,12 +2,15 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from lfd import fields, tree
+from lfd.agents import registry
+from lfd.agents.actor_critic import ActorCriticSettings
+from lfd.agents.agent import Agent
 from lfd.checkpoint import log
 from lfd.envs import settings as envs
 from lfd.envs.environment import Environment, from_unit, to_unit
@@ -26,8 +29,18 @@ _ENV = fields.declared(envs.EnvSettings)
 def agent_settings(run: Run, header: Mapping[str, Any]) -> run_settings.Settings:
     """A stored run's settings, without its environment's code: enough to rebuild its agent."""
     stored = header["settings"]
-    given = {name: value for name, value in run.code.items() if name in ("algo", "actor_network", "critic_network")}
+    agent = registry.find(run.code["algo"]) if envs.imports_code(run.code.get("algo")) else Agent
+    own = fields.declared(ActorCriticSettings) | fields.declared(agent.Settings)
+    given = {name: value for name, value in run.code.items() if name == "algo" or (name in own and own[name].code)}
     return run_settings.resolve(given | {name: stored[name] for name in ("env", "env_wrappers")}, header)
+
+
+def require_known(settings: Mapping[str, Any], others: Iterable[str] = ()) -> None:
+    """Beside a stored run, settings may only choose another environment or repeat the user's own code."""
+    known = [*_ENV, "algo", "actor_network", "critic_network"]
+    for name in sorted(settings.keys() - set(known)):
+        if not ("algo" in settings and envs.imports_code(settings[name])):
+            raise fields.unknown("setting", name, [*known, *others])
 
 
 class Policy:
@@ -95,24 +108,26 @@ class Policy:
             chosen |= {"env_kwargs": {}, "env_wrappers": (), "cameras": ()}
         run_settings.require_retyped({name: chosen[name] for name in ("env", "env_wrappers")}, given)
         with contextlib.closing(make(fields.build(envs.EnvSettings, chosen | given))) as env:
-            theirs, ours = (
-                (one.observation_size, one.action_low.size, one.frame_shape) for one in (env.spec, self.spec)
-            )
+            ours = (self.spec.observation_size, self.spec.action_low.size, self.spec.frame_shape)
+            theirs = (env.spec.observation_size, env.spec.action_low.size, env.spec.frame_shape)
+            if not self.spec.frame_shape:  # it acts on the state, even where frames are being recorded
+                theirs = (env.state_size, env.spec.action_low.size, None)
             if theirs != ours:
                 raise BadInput(
                     f"{env.name} has (observation, action, frame) sizes {theirs}, but the policy has {ours}."
                 )
-            if self.carried is not None and env.name == stored["env"]:
-                env.adopt(self.carried)
             yield env
 
     def chooser(self, env: Environment) -> Choose:
-        """Acts in `env`. A run without an environment took its bounds from its data, and those may be narrower."""
+        """Acts in `env`, which from now on starts each episode with what training's environment had carried."""
+        same = self.carried is not None and env.name == self.settings.env
+        env.adopt(self.carried if same else env.carried())
+        # A run without an environment took its bounds from its data, and those may be narrower.
         ours, theirs = ((one.action_low, one.action_high) for one in (self.spec, env.spec))
         rescale = self.settings.env is None and not self._header["unit_actions"] and not np.array_equal(ours, theirs)
 
         def choose(vector: np.ndarray, frames: np.ndarray | None, taken: int) -> np.ndarray:
-            action = self.actor(self.leaves, vector, frames)
+            action = self.actor(self.leaves, *((vector, frames) if self.spec.frame_shape else (env.state, None)))
             return to_unit(from_unit(action, *ours), *theirs).clip(-1, 1) if rescale else action
 
         return choose

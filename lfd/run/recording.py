@@ -22,9 +22,10 @@ from lfd.errors import BadInput
 from lfd.fields import setting
 from lfd.replay import buffer
 from lfd.run import episodes as playing
-from lfd.run import job, scoring
+from lfd.run import job
 from lfd.run.actor import random_action
 from lfd.run.episodes import Choose
+from lfd.run.policy import require_known
 from lfd.run.stored import Run
 
 USUAL_EPISODES = 100
@@ -55,8 +56,9 @@ def collect(source: Any, out: str | os.PathLike[str] | None = None, **settings: 
     options = fields.build(
         CollectSettings, {"out": out} | {name: settings.pop(name) for name in own if name in settings}
     )
-    for name in settings.keys() - set(scoring.CODE_SETTINGS):
-        raise fields.unknown("setting", name, [*own, *scoring.CODE_SETTINGS])
+    require_known(settings, own)
+    if options.replay and (isinstance(source, list | tuple) or callable(source) or settings):
+        raise BadInput("replay writes what one run holds, so it takes one run and no environment settings.")
     if options.episodes and options.steps:
         raise BadInput("Give episodes or steps, not both.")
     format = options.format or ("d4rl" if Path(options.out or "").suffix.lower() in (".hdf5", ".h5") else "exorl")

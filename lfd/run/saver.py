@@ -50,7 +50,7 @@ class Saver:
         if (on_a_period and loop.settled) or time.monotonic() >= self._deadline:
             self.save()
 
-    def save(self, **facts: Any) -> None:
+    def save(self, keep: bool = False, **facts: Any) -> None:
         """Starts a commit of the state as it is now, and returns at once."""
         loop, writer, logbook = self._loop, self._writer, self._loop.logbook
         step, parts, rows, snapshots = loop.step, loop.parts(), len(logbook.rows), list(logbook.snapshots)
@@ -59,7 +59,7 @@ class Saver:
             | facts
             | {"updates": loop.updates, "settled": loop.settled, "stopped_early": loop.stopped_early}
         )
-        keep = bool(loop.settled and step and self._keep_every and step % self._keep_every == 0)
+        keep |= bool(loop.settled and step and self._keep_every and step % self._keep_every == 0)
         self._saved_step = step if loop.settled else self._saved_step
         self._restart_clock()
 

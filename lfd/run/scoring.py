@@ -7,24 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from lfd import fields
-from lfd.envs import settings as envs
 from lfd.envs.environment import Environment
 from lfd.errors import BadInput
 from lfd.run import episodes as playing
 from lfd.run.evaluation import Evaluator
 from lfd.run.logbook import FRAMES_A_SECOND
-from lfd.run.policy import Policy
+from lfd.run.policy import Policy, require_known
 from lfd.run.stored import Run
 
-CODE_SETTINGS = (*fields.declared(envs.EnvSettings), "algo", "actor_network", "critic_network")
 POLL_SECONDS = 1.0
 
 
-def open_run(run: Any, settings: dict[str, Any]) -> Run:
-    """`settings` may choose another environment, or repeat the user's own code."""
-    for name in settings.keys() - set(CODE_SETTINGS):
-        raise fields.unknown("setting", name, [*CODE_SETTINGS, "episodes", "video", "seed"])
+def _open(run: Any, settings: dict[str, Any]) -> Run:
+    require_known(settings, ["episodes", "video", "seed"])
     return Run(run, settings)
 
 
@@ -35,7 +30,7 @@ def evaluate(
 
     `video` is a file to film the first episode into.
     """
-    policy = open_run(run, settings).policy()
+    policy = _open(run, settings).policy()
     with policy.environment() as env:
         return _score(policy, env, episodes, seed, video and Path(video))
 
@@ -44,7 +39,7 @@ def watch(
     run: Any, episodes: int | None = None, video: Any = None, seed: int | None = None, **settings: Any
 ) -> Iterator[dict[str, Any]]:
     """Scores each snapshot of a run in order, those already there too, until it has finished or diverged."""
-    run = open_run(run, settings)
+    run = _open(run, settings)
     while not run.status()["checkpoints"]:
         time.sleep(POLL_SECONDS)
     policy, done = run.policy(), -1
@@ -71,19 +66,20 @@ def _score(
         raise BadInput(f"episodes must be at least 1, not {episodes}.")
     if video and (video.suffix.lower() != ".mp4" or not video.parent.is_dir()):
         raise BadInput(f"video must be an .mp4 file in an existing folder, not {video}.")
-    if policy.carried is not None and env.name == policy.run.settings["env"]:
-        env.adopt(policy.carried)
+    choose, header = policy.chooser(env), policy.run.header
     evaluator = Evaluator(
         env, policy.agent.frame_stack, settings.seed if seed is None else seed, settings.eval_step_limit
     )
     film: list[np.ndarray] = []
     scores = [
-        evaluator.episode(policy.chooser(env), policy.step, index, film if video and not index else None)
+        evaluator.episode(choose, policy.step, index, film if video and not index else None)
         for index in range(episodes or settings.eval_episodes)
     ]
     if video:
         from lfd.envs.video import encode
 
         video.write_bytes(encode(film, FRAMES_A_SECOND))
-    summary = playing.summarize(scores, policy.run.header["references"])
+    expert = header["expert_return"]
+    scaled = {} if expert is None else {"scaled_return": (evaluator.random_return(), expert)}
+    summary = playing.summarize(scores, header["references"] | scaled)
     return {"step": policy.step, "mean_return": summary.pop("return"), "returns": [s.total for s in scores]} | summary

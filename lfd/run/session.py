@@ -13,9 +13,8 @@ from lfd.envs import generators, restorable
 from lfd.envs.settings import EnvSettings
 from lfd.errors import BadInput, Damaged, Diverged, Preempted
 from lfd.preemption.stop import Stop
-from lfd.run import branch, exactness, train
-from lfd.run import settings as run_settings
-from lfd.run.job import Job, stored_spec
+from lfd.run import branch, exactness, header
+from lfd.run.job import Job
 from lfd.run.loop import Loop, interruptibly
 from lfd.run.metrics import Row
 from lfd.run.progress import Progress
@@ -56,7 +55,7 @@ def run(
     code = settings.code_hashes()
     callbacks = [imports.resolve(callback).object for callback in settings.callbacks]
     with open_job(settings, stop) as job:
-        _header(job, code, record)  # refusals come before the compile
+        header.to_claim(job, code, record)  # refusals come before the compile
         mirror = _mirror(job.settings, store)
         _warn_of_limits(job)
         machine = {"rendering": exactness.rendering(job)} | interruptibly(lambda: exactness.machine(job), job.check)
@@ -64,14 +63,16 @@ def run(
         branching = bool(settings.init_from and not (record and record.latest))
         if branching:
             loop, info, reason = branch.start_from(Run(settings.init_from), loop)
-        elif settings.require_exact and record and record.latest:
-            with contextlib.suppress(Damaged):
-                info, reason = record.latest.info, loop.load(log.contents(store, record.latest))
+        elif settings.require_exact and record:  # find out before anything is written
+            for checkpoint in reversed(record.newest):
+                with contextlib.suppress(Damaged):
+                    info, reason = checkpoint.info, loop.load(log.contents(store, checkpoint))
+                    break
         _inexact(settings, info, machine, reason, loop.step)
         job.check()
 
         def decide(found: log.Record | None) -> Json | None:
-            return None if found and train.is_done(store, found, settings) else _header(job, code, found)
+            return None if found and header.is_done(store, found, settings) else header.to_claim(job, code, found)
 
         writer = Writer.claim(store, decide)
         if writer is None:
@@ -85,15 +86,16 @@ def run(
             if restored and not restored[0]["inexact"]:
                 writer.keep_restored()
         loop.logbook.restarts = writer.record.header["restarts"]
+        job.references = writer.record.header["references"]  # they came with the dataset's name, which may change
         with listening, mirror as on_commit:
             saver = Saver(loop, writer, {"machine": machine, "inexact": inexact}, on_commit)
             if branching:
-                saver.save()
+                saver.save(keep=True)
             _train(loop, saver, stop, callbacks, until)
 
 
 def _train(loop: Loop, saver: Saver, stop: Stop, callbacks: list[Callable], until: tuple[int, int] | None) -> None:
-    settings, end = loop.settings, train.end_step(loop.settings)
+    settings, end = loop.settings, loop.settings.end_step
     progress = Progress(loop.step, settings.last_step, settings.progress)
 
     def on_row(row: Row) -> None:
@@ -126,39 +128,11 @@ def _train(loop: Loop, saver: Saver, stop: Stop, callbacks: list[Callable], unti
         saver.finish()
 
 
-def _header(job: Job, code: dict[str, str], record: log.Record | None) -> Json:
-    """The header to claim the run with, if this job may continue it."""
-    settings = job.settings
-    header = settings.stored() | {"spec": stored_spec(job.spec), "inputs": job.inputs, "code": code}
-    header |= {"references": job.references, "unit_actions": job.unit_actions}
-    if record is None:
-        return header | {"restarts": 0, "code_changes": []}
-    before, step = record.header, record.latest.step if record.latest else 0
-    run_settings.require_unchanged(settings, before, step)
-    for name in sorted(before["inputs"] | job.inputs):
-        if job.inputs.get(name) != before["inputs"].get(name):
-            now = run_settings.plain(name, settings.values[name])
-            raise BadInput(
-                f"This run was started with another {name}: the content of {now} has a different fingerprint."
-            )
-    if before["spec"] != header["spec"] and job.env:
-        name = min(name for name in before["spec"] if before["spec"][name] != header["spec"][name])
-        raise BadInput(f"The environment's {name} was {before['spec'][name]}, and is now {header['spec'][name]}.")
-    changed = sorted(name for name in code if before["code"].get(name) != code[name])
-    if changed and not settings.allow_code_change:
-        raise BadInput(
-            f"The code of {', '.join(changed)} has changed since this run began. To go on, give --allow_code_change."
-        )
-    changes = before["code_changes"] + [{"step": step, "name": name} for name in changed]
-    references = before["references"] or job.references
-    return header | {"restarts": before["restarts"] + 1, "code_changes": changes, "references": references}
-
-
 def _inexact(settings: Settings, info: Json | None, machine: Json, episode: str | None, step: int) -> Json | None:
     """From which step, and why, a run that goes on from a checkpoint with this `info` is not exact."""
     if info is None:
         return None
-    reason = "; ".join(filter(None, [exactness.difference(info["machine"], machine), episode]))
+    reason = "; ".join(filter(None, [info["machine"] and exactness.difference(info["machine"], machine), episode]))
     if settings.require_exact and (reason or info["inexact"]):
         raise BadInput(f"require_exact: this run cannot stay exact: {reason or info['inexact']['reason']}.")
     if reason and info["inexact"]:

@@ -46,6 +46,7 @@ _NOT_IN_MODE = {
 }
 _INPUTS = ("dataset", "attacker", "reward_model", "labels", "init_from")
 _PIXELS = {"image_size", "cameras", "pixel_state", "frame_stack", "cnn_channels", "latent_dim", "shift_pad"}
+_TASK = {"env", "env_kwargs", "pixels", "action_repeat", "image_size"}
 _FINE_TUNING = {*fields.declared(groups.OnlineSettings), "utd_ratio", "offline_ratio"}
 
 NOT_STORED = {
@@ -98,6 +99,11 @@ class Settings:
     @property
     def last_step(self) -> int:
         return self.training_steps + self.online_steps
+
+    @property
+    def end_step(self) -> int:
+        """Where this start stops."""
+        return self.last_step if self.stop_at is None else min(self.stop_at, self.last_step)
 
     def stored(self) -> dict[str, Any]:
         """The entries of a run's header that hold settings."""
@@ -158,8 +164,8 @@ def resolve(given: Mapping[str, Any], header: Mapping[str, Any] | None = None, b
     """
     given = with_config(given)
     stored, derived = (dict(header["settings"]), dict(header["derived"])) if header else ({}, {})
-    if isinstance(given.get("algo"), str) and ":" not in given["algo"]:
-        given["algo"] = given["algo"].strip().lower().replace("+", "_").replace("-", "_")
+    if "algo" in given:
+        given["algo"] = registry.spelled(any_mode()["algo"].parse(given["algo"]))
     if stored and plain("algo", given.get("algo", stored["algo"])) != stored["algo"]:
         if not branch:
             raise _changed({"algo": (stored["algo"], plain("algo", given["algo"]))})
@@ -173,18 +179,28 @@ def resolve(given: Mapping[str, Any], header: Mapping[str, Any] | None = None, b
     if stored and not branch and mode != mode_of(agent, stored.get("dataset") is not None):
         raise _changed({"dataset": (stored.get("dataset"), plain("dataset", given["dataset"]))})
     declared = applicable(agent, mode)
-    for name in given.keys() - declared.keys():
-        raise _inapplicable(name, agent, algo, declared)
+    for name in sorted(given.keys() - declared.keys()):
+        switch = declared.get(name.removeprefix("no").lstrip("_"))
+        if not (switch and given[name] is True and switch.type in (bool, bool | None)):
+            raise _inapplicable(name, agent, algo, declared)
+        given[switch.name] = not given.pop(name)  # absl's --noNAME
     given = {name: declared[name].parse(value) for name, value in given.items()}
     stored = {name: value for name, value in stored.items() if name in declared}
     require_retyped({name: value for name, value in stored.items() if declared[name].code}, given)
+    if not branch and stored and "init_from" in given:
+        _require_same_parent(stored["init_from"], given.pop("init_from"))
 
+    known = stored | derived
+    news = {name: value for name, value in given.items() if name not in known or plain(name, value) != known[name]}
+    implied = [agent.implied(given), stored, agent.implied(news) if branch else {}]
     chosen = {name: field.default for name, field in declared.items()}
-    for layer in (agent.implied(given), stored, _preset(agent, algo, stored | given, given.get("preset"))):
+    for layer in (*implied, _preset(agent, algo, stored | given, given.get("preset"))):
         chosen |= {name: declared[name].parse(value) for name, value in layer.items() if name in declared}
     chosen |= given
+    if branch and news.keys() & {"dataset", *_TASK}:  # what the parent took from its task is taken afresh
+        derived = {name: value for name, value in derived.items() if name not in _TASK}
     for name, value in list(derived.items()):
-        if name not in declared or (branch and chosen[name] != stored.get(name)):
+        if name not in declared or (branch and name in news):
             del derived[name]
         elif plain(name, chosen[name]) == value:  # typing what was derived is no change
             chosen[name] = declared[name].parse(stored[name])
@@ -193,15 +209,28 @@ def resolve(given: Mapping[str, Any], header: Mapping[str, Any] | None = None, b
     return settings
 
 
-def require_unchanged(settings: Settings, header: Mapping[str, Any], step: int) -> None:
-    """Refuses any change that would make the run, now at `step`, another run."""
+def _require_same_parent(stored: str | None, given: str | None) -> None:
+    """The parent may have gone, or be at another path on this machine, so only its name is compared."""
+    if given is not None and os.path.basename(stored or "") != os.path.basename(given.rstrip("/")):
+        raise _changed({"init_from": (stored, given)})
+
+
+def changes(settings: Settings, header: Mapping[str, Any], step: int) -> dict[str, tuple[Any, Any]]:
+    """Name -> (old, new) for each change that would make the stored run, now at `step`, another run."""
     declared, before, now = settings.declared, header["settings"], settings.stored()["settings"]
     fixed = {name for name, field in declared.items() if not field.free}
-    if settings.mode == "offline" and step > before["training_steps"]:
-        fixed.add("training_steps")  # it marks where the online steps began
-    before = {name: before[name] if name in before else plain(name, declared[name].default) for name in fixed}
-    if changes := {name: (before[name], now[name]) for name in sorted(fixed) if before[name] != now[name]}:
-        raise _changed({name: (header["derived"].get(name, old), new) for name, (old, new) in changes.items()})
+    if settings.mode == "offline":
+        if step <= before["training_steps"]:
+            fixed -= _FINE_TUNING  # they have had no effect yet
+        if step > before["training_steps"] or (settings.online_steps and step > settings.training_steps):
+            fixed.add("training_steps")  # it marks where the online steps begin
+    old = {name: before[name] if name in before else plain(name, declared[name].default) for name in sorted(fixed)}
+    return {name: (header["derived"].get(name, old[name]), now[name]) for name in old if old[name] != now[name]}
+
+
+def require_unchanged(settings: Settings, header: Mapping[str, Any], step: int) -> None:
+    if found := changes(settings, header, step):
+        raise _changed(found)
 
 
 def plain(name: str, value: Any) -> Any:

@@ -76,11 +76,8 @@ class Run:
     def _best_step(self, record: log.Record) -> int:
         assert record.latest
         held = {one.step for one in record.checkpoints}
-        rows = [row for row in self._rows(record) if "eval/return" in row and row["step"] in held]
+        rows = [row for row in metrics.committed(self.store, record) if "eval/return" in row and row["step"] in held]
         return max(reversed(rows), key=lambda row: row["eval/return"])["step"] if rows else record.latest.step
-
-    def _rows(self, record: log.Record) -> list[metrics.Row]:
-        return metrics.read(log.contents(self.store, record.latest)) if record.latest else []
 
     def full_checkpoint(self, record: log.Record) -> log.Checkpoint:
         checkpoint = self.checkpoint(record)
@@ -99,7 +96,7 @@ class Run:
 
         def rows(record: log.Record) -> list[metrics.Row]:
             end = self.checkpoint(record).step if self.at else float("inf")
-            return [row for row in self._rows(record) if row["step"] <= end]
+            return [row for row in metrics.committed(self.store, record) if row["step"] <= end]
 
         return log.read(self.store, rows)
 

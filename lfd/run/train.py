@@ -8,13 +8,14 @@ from typing import Any
 
 from lfd import fields
 from lfd.checkpoint import log
-from lfd.checkpoint.stores import Store, open_store
-from lfd.errors import BadInput, Damaged, Difference
+from lfd.checkpoint.stores import open_store
+from lfd.errors import BadInput, Difference
 from lfd.preemption import notices, signals
 from lfd.preemption.stop import Stop
 from lfd.run import settings as run_settings
 from lfd.run import views
 from lfd.run.groups import RunSettings, SaveSettings
+from lfd.run.header import is_done
 from lfd.run.settings import Settings
 from lfd.run.stored import Run
 
@@ -70,23 +71,3 @@ def resolve(given: Mapping[str, Any], record: log.Record | None) -> Settings:
     settings = run_settings.resolve(given, record.header)
     run_settings.require_unchanged(settings, record.header, record.latest.step if record.latest else 0)
     return settings
-
-
-def end_step(settings: Settings) -> int:
-    return settings.last_step if settings.stop_at is None else min(settings.stop_at, settings.last_step)
-
-
-def is_done(store: Store, record: log.Record, settings: Settings) -> bool:
-    """Whether the run has got as far as these settings ask, and its last checkpoint is intact."""
-    latest, end = record.latest, end_step(settings)
-    if latest is None:
-        return False
-    if latest.step <= end and not (latest.info["settled"] and (latest.step == end or latest.info["stopped_early"])):
-        return False
-    try:
-        contents = log.contents(store, latest)
-        for _ in contents.read_many(contents.digests):
-            pass
-    except Damaged:
-        return False
-    return True

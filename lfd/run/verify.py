@@ -48,6 +48,8 @@ def _reproduce(run: Run, given: dict[str, Any], folder: Path) -> dict[str, Any]:
     old, stop_at = run.full_checkpoint(record), given.get("stop_at")
     settings = train.resolve(given, record)
     again = settings.values | {"save_dir": str(folder)}
+    if settings.init_from:  # a branch keeps its first checkpoint, so its parent is not needed
+        again["init_from"] = f"{run.location}@{record.checkpoints[0].step}"
     early = stop_at is not None and settings.stop_at < old.step
     until = None if early or old.info["settled"] else (old.step, old.info["updates"])
     again["stop_at"] = settings.stop_at if early else old.step
@@ -55,7 +57,8 @@ def _reproduce(run: Run, given: dict[str, Any], folder: Path) -> dict[str, Any]:
         train.train_with(again, Stop(), contextlib.nullcontext(), until)
     fresh = Run(folder)
     held = [one for one in record.checkpoints if one.step == again["stop_at"] and one.info.get("settled")]
-    result = compare.diff(f"{run.location}@{held[0].step}" if early and held else run, fresh)
+    # The stored run may have changed its logging on the way, and the fresh one has not.
+    result = compare.diff(f"{run.location}@{held[0].step}" if early and held else run, fresh, learners_only=True)
     if early and not held:  # the run keeps no checkpoint there, so its rows' hashes stand for it
         if not {row["step"] for row in fresh.metrics} & {row["step"] for row in run.metrics}:
             raise BadInput(f"{run} has logged nothing up to step {stop_at} to compare with. Raise stop_at.")
@@ -73,10 +76,12 @@ def _survive(given: dict[str, Any], kills: int, folder: Path) -> dict[str, Any]:
         raise BadInput(f"kills must be from 0 to 10000, not {kills}.")
     settings = train.resolve(given, None)
     if not given.keys() & {"training_steps", "stop_at"} and not settings.init_from:
-        given["stop_at"] = min(settings.last_step, USUAL_STEPS + settings.random_actions * (not settings.offline))
+        given["stop_at"] = min(
+            settings.last_step, USUAL_STEPS + (0 if settings.offline else settings.random_actions or 1000)
+        )
         logger.info("Verifying the first %d steps. Give --training_steps or --stop_at for more.", given["stop_at"])
         settings = train.resolve(given, None)
-    end = train.end_step(settings)
+    end = settings.end_step
     rng = random.SystemRandom()
     moments = sorted(rng.randrange(max(1, end - end // 10)) for _ in range(kills))
     given |= {"progress": False, "callbacks": (), "preemption_notice": "none"}

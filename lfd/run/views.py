@@ -7,7 +7,6 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from lfd.checkpoint import log
 from lfd.checkpoint import views as checkpoint_views
 from lfd.checkpoint.log import Record
 from lfd.checkpoint.stores import Store
@@ -55,15 +54,11 @@ def events(rows: list[Row], new_from: int = 0) -> dict[str, bytes]:
     return files
 
 
-def _rows(store: Store, record: Record) -> list[Row]:
-    return metrics.read(log.contents(store, record.latest)) if record.latest else []
-
-
 def rebuilder(store: Store) -> Callable[[Record], dict[str, bytes]]:
     """A function from any record of the run to all its views."""
 
     def build(record: Record) -> dict[str, bytes]:
-        rows = _rows(store, record)
+        rows = metrics.committed(store, record)
         return events(rows) | {CSV: Views().csv(rows)}
 
     return build
@@ -71,7 +66,7 @@ def rebuilder(store: Store) -> Callable[[Record], dict[str, bytes]]:
 
 def repair(store: Store, record: Record) -> None:
     """Rebuilds a finished run's views if they are stale. Finding out does not load TensorFlow."""
-    rows = _rows(store, record)
+    rows = metrics.committed(store, record)
     with contextlib.suppress(FileNotFoundError):
         if store.get(CSV) == Views().csv(rows) and len(store.list("tb/")) >= -(-len(rows) // CHUNK_ROWS):
             return

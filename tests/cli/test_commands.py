@@ -91,6 +91,6 @@ def test_flags_take_absl_s_forms():
     declared = {"json": Field("json", bool, False)}
     words = ["a", "--json", "b", "--x", "-1", "--long-name=v=w", "--switch", "--nojson", "--", "--c"]
     assert commands.parse(words, declared) == (
-        {"json": "false", "x": "-1", "long_name": "v=w", "switch": "true"},
+        {"json": "false", "x": "-1", "long_name": "v=w", "switch": True},
         ["a", "b", "--c"],
     )

@@ -15,7 +15,7 @@ from lfd.checkpoint.stores import open_store
 from lfd.checkpoint.writer import Writer
 from lfd.run import exactness
 from lfd.run.loop import Loop
-from tests.running import TD3, assert_identical, files, observing, stop_when
+from tests.running import SMALL, TD3, assert_identical, files, observing, stop_when
 from tests.servers import moto, s3  # noqa: F401
 
 FORGETFUL = TD3 | {"env": "tests.contract.environments:Forgetful", "env_kwargs": {"radius": 0}, "eval_interval": 0}
@@ -49,7 +49,7 @@ def test_with_every_checkpoint_damaged_it_stops_and_a_branch_can_take_the_learne
     with pytest.raises(lfd.Damaged) as error:
         lfd.train(save_dir=run)
     assert any(name in str(error.value) for name in names)
-    branch = lfd.train(init_from=run, save_dir=tmp_path / "branch", training_steps=20)
+    branch = lfd.train(init_from=run, save_dir=tmp_path / "branch", stop_at=20)
     assert "Took only the learner" in caplog.text
     assert branch.metrics[0]["learner_hash"] == lfd.Run(run).metrics[-1]["learner_hash"]
 
@@ -70,9 +70,10 @@ def test_a_full_disk_ends_the_run_and_loses_no_commit(data, tmp_path, monkeypatc
         raise OSError(errno.ENOSPC, "No space left on device")
 
     lfd.train(**TD3, stop_at=90, save_dir=tmp_path)
-    with monkeypatch.context() as patch, observing(lambda loop: patch.setattr(os, "fsync", full)):
-        with pytest.raises(lfd.StorageError, match="No space"):
-            lfd.train(save_dir=tmp_path, save_interval=10)
+    filling = observing(lambda loop: monkeypatch.setattr(os, "fsync", full))
+    with filling, pytest.raises(lfd.StorageError, match="No space"):
+        lfd.train(save_dir=tmp_path, save_interval=10)
+    monkeypatch.undo()
     assert lfd.Run(tmp_path).status()["step"] == 90
     assert_identical(data.td3, lfd.train(save_dir=tmp_path))
 
@@ -115,7 +116,7 @@ def test_a_run_moves_between_disk_and_bucket_and_outlasts_an_outage(s3, data, tm
 def test_other_arithmetic_or_versions_are_reported_and_recorded(change, tmp_path, monkeypatch, caplog):
     lfd.train(**TD3, stop_at=70, save_dir=tmp_path)
     if change == "probe":
-        monkeypatch.setattr(exactness, "_probe", lambda job: "other")
+        monkeypatch.setattr(exactness, "_probe", lambda job: {"an update": "other"})
     elif change == "version":
         monkeypatch.setattr(exactness.importlib.metadata, "version", lambda name: "0.1")
     else:
@@ -151,10 +152,11 @@ def test_a_branch_with_unchanged_settings_ends_with_its_parent_s_digest(run, dat
     assert f"Took the full state from {run}@80" in caplog.text
     shutil.rmtree(run)
     assert_identical(data.td3, lfd.train(init_from=f"{run}@80", save_dir=tmp_path / "branch"))
+    assert lfd.verify(against=tmp_path / "branch")["identical"]
 
 
 def test_a_branch_with_another_update_ratio_makes_no_burst_of_updates(data, tmp_path):
-    branch = lfd.train(init_from=f"{data.td3}@160", utd_ratio=3, save_dir=tmp_path)
+    branch = lfd.train(init_from=f"{data.td3}@160", utd_ratio=3, actor_lr=1e-4, require_exact=True, save_dir=tmp_path)
     assert branch.status()["updates"] == (154 - 50) + 3 * (238 - 154)
     assert lfd.diff(data.td3, branch)["step"] == 180
 
@@ -180,6 +182,7 @@ def test_verify_against_reproduces_a_run_and_never_writes_to_it(run, tmp_path):
 
 def test_verify_against_names_the_first_differing_step_and_the_changed_versions(run, monkeypatch):
     monkeypatch.setattr("lfd.nn.adam.BETA1", 0.8)
+    monkeypatch.setattr("lfd.run.compiled._REUSABLE", {})
     monkeypatch.setattr(exactness.importlib.metadata, "version", lambda name: "9.9")
     with pytest.raises(lfd.Difference, match="logged step 60(.|\n)*numpy was .* and is 9.9"):
         lfd.verify(against=run)
@@ -196,3 +199,25 @@ def test_a_run_stored_in_format_1_opens_and_continues(tmp_path):
     assert continued.status()["finished"] and continued.metrics[:4] == rows
     if continued.status()["exact"]:
         assert lfd.verify(against=run)["identical"]
+
+
+def test_falling_back_to_before_anything_was_collected_leaves_no_rows_behind(data, tmp_path):
+    settings = SMALL | {
+        "algo": "bc",
+        "dataset": data.pendulum,
+        "training_steps": 20,
+        "online_steps": 40,
+        "update_every": 5,
+    }
+    whole = lfd.train(**settings, save_dir=tmp_path / "whole")
+    lfd.train(**settings | {"online_steps": 0, "update_every": 50}, save_dir=tmp_path / "run")
+    assert lfd.train(**settings, save_dir=tmp_path / "run", stop_at=30).status()["exact"]
+    damage(tmp_path / "run", "replay/000000")
+    assert_identical(whole, lfd.train(save_dir=tmp_path / "run"))
+
+
+def test_diff_notices_a_lost_evaluation(data, tmp_path, monkeypatch):
+    monkeypatch.setattr("lfd.run.episodes.summarize", lambda scores, references: {})
+    result = lfd.diff(data.td3, lfd.train(**TD3, save_dir=tmp_path))
+    assert (result["identical"], result["parts"], result["step"]) == (False, [], 100)
+    assert "eval/return" in result["columns"]

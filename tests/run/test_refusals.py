@@ -58,6 +58,7 @@ def test_a_folder_holding_something_else_is_refused(tmp_path):
         ({"seed": 1, "tau": 0.1}, "seed was 0, not 1; tau was 0.005, not 0.1"),
         ({"algo": "sac"}, 'algo was "td3", not "sac"'),
         ({"env": "Hopper-v5"}, "env was"),
+        ({"init_from": "other@5"}, "init_from was null"),
         ({"preset": "exorl"}, "hidden_dims was"),
         ({"dataset": ARRAYS}, "dataset was null"),
     ],
@@ -117,3 +118,29 @@ def test_precedence_is_defaults_then_preset_then_file_then_flags(tmp_path):
 def test_collecting_settings_need_online_steps():
     with pytest.raises(lfd.BadInput, match="replay_buffer_size applies.*dataset_size"):
         run_settings.resolve({"algo": "iql", "dataset": "x", "replay_buffer_size": 500})
+
+
+def test_switches_take_absl_s_negative_and_other_flags_need_a_value():
+    assert not run_settings.resolve(
+        {"algo": "TD3+BC", "dataset": "x", "nonormalize_observations": True}
+    ).normalize_observations
+    with pytest.raises(lfd.BadInput, match="save_dir needs a value"):
+        lfd.train(**TD3, save_dir=True)
+
+
+def test_a_branch_takes_afresh_what_followed_from_a_setting_that_it_changes():
+    parent = (
+        run_settings.resolve({"algo": "dac", "dataset": "a"})
+        .derive(env="HalfCheetah-v5", random_actions=10_000)
+        .stored()
+    )
+    assert run_settings.resolve({"seed": 1}, parent, branch=True).env == "HalfCheetah-v5"
+    branch = run_settings.resolve({"dataset": "b", "learner": "ddpg"}, parent, branch=True)
+    assert (branch.env, branch.values["num_qs"]) == (None, 1)
+
+
+def test_the_step_at_which_a_run_goes_online_cannot_move_behind_it():
+    given = {"algo": "bc", "dataset": "x", "training_steps": 1000, "online_steps": 1000}
+    header = run_settings.resolve(given).stored()
+    with pytest.raises(lfd.BadInput, match="training_steps was 1000, not 500"):
+        run_settings.require_unchanged(run_settings.resolve({"training_steps": 500}, header), header, 800)

@@ -107,9 +107,17 @@ def test_evaluations_are_filmed(tmp_path):
 
 def test_pixel_data_decides_size_and_repeat_and_its_stacks_never_cross_episodes(data, tmp_path):
     require_rendering()
-    camera = {"env": "cartpole_swingup", "env_kwargs": {"time_limit": 0.1}, "pixels": True}
-    dataset = data.recorded("short-frames", **camera, action_repeat=2, image_size=16, episodes=3)
-    settings = SMALL | {"algo": "rlpd", "pixels": True, "dataset": dataset, "cnn_channels": [4], "save_dir": tmp_path}
+    task = {"env": "cartpole_swingup", "env_kwargs": {"time_limit": 0.1}, "action_repeat": 2}
+    expert = lfd.train(**TD3 | task | {"training_steps": 0}, save_dir=tmp_path / "states")
+    dataset = tmp_path / "frames"
+    lfd.collect(expert, dataset, pixels=True, image_size=16, episodes=3, noise=0.3)
+    settings = SMALL | {
+        "algo": "rlpd",
+        "pixels": True,
+        "dataset": dataset,
+        "cnn_channels": [4],
+        "save_dir": tmp_path / "run",
+    }
     for name, value in (("action_repeat", 4), ("image_size", 64)):
         with pytest.raises(lfd.BadInput, match=f"{name} is {value}, but .* was recorded with"):
             lfd.train(**settings | {name: value})
