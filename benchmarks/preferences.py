@@ -3,8 +3,9 @@
 python -m benchmarks.preferences halfcheetah | metaworld | speed
 """
 
+import math
 import sys
-import time
+import timeit
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -14,10 +15,11 @@ import numpy as np
 import lfd
 from benchmarks import harness, recorded
 from lfd.datasets import load
+from lfd.envs.metaworld import scripted_policy
 from lfd.nn.backend import tf
 from lfd.preemption.stop import Stop
 from lfd.preferences import queries
-from lfd.run import preferring, session, settings
+from lfd.run import compiled, learner, preferring, session, settings
 from lfd.run.stored import Run
 
 FOLDER = harness.WORK / "preferences"
@@ -25,6 +27,7 @@ MODELS = ("reward_mr", "reward_nmr", "reward_pt")
 LABELS = {"labels": "scripted", "num_query": 500, "query_len": 25, "batch_size": 64}
 IQL_UPDATES = 15_000
 FRESH_PAIRS = 1000
+RANDOM_SHARES = (1, 0.75, 0.5, 0.25, 0)
 METAWORLD_TASK = "metaworld_drawer-open-v3"
 
 
@@ -40,13 +43,13 @@ def clumsy(policy: Callable[[np.ndarray], np.ndarray], share: float) -> Callable
 
 
 def halfcheetah_mixed() -> Path:
-    """100,000 transitions, in equal shares from a middling policy with 100%, 75%, 50%, 25% and 0% random actions."""
-    sources = [clumsy(recorded.policy("cs285_HalfCheetah"), share) for share in (1, 0.75, 0.5, 0.25, 0)]
+    """100,000 transitions of a middling policy, a fifth with each share of random actions."""
+    sources = [clumsy(recorded.policy("cs285_HalfCheetah"), share) for share in RANDOM_SHARES]
     return recorded.dataset("halfcheetah-clumsy.hdf5", sources, env="HalfCheetah-v5", steps=100_000, noise=0.1)
 
 
 def train(name: str, dataset: Path, **given: Any) -> Run:
-    return lfd.train(save_dir=FOLDER / dataset.stem / name, dataset=dataset, threads=1, **given)
+    return lfd.train(save_dir=FOLDER / dataset.stem / name, dataset=dataset, **given)
 
 
 def fresh_accuracy(run: Run, dataset: Path) -> float:
@@ -59,54 +62,61 @@ def fresh_accuracy(run: Run, dataset: Path) -> float:
     return float(validate(stored.weights)[1])
 
 
-def learning(dataset: Path, models: tuple[str, ...], measure: str, episodes: int) -> Iterator[list[Any]]:
-    def iql(name: str, **given: Any) -> float:
-        schedule = {"training_steps": IQL_UPDATES, "eval_interval": IQL_UPDATES, "eval_episodes": episodes}
-        run = train(f"iql-{name}", dataset, algo="iql", cache_dir=FOLDER / "cache", **schedule, **given)
-        return run.metrics[-1][measure]
+def learning(dataset: Path, models: tuple[str, ...], **common: Any) -> None:
+    def iql(name: str, **given: Any) -> tuple[float, str]:
+        given |= common | {"training_steps": IQL_UPDATES, "eval_interval": IQL_UPDATES, "cache_dir": FOLDER / "cache"}
+        last = train(f"iql-{name}", dataset, algo="iql", **given).metrics[-1]
+        success = f", success {last['eval/success_rate']:.0%}" if "eval/success_rate" in last else ""
+        return last["eval/return"], f"{last['eval/return']:,.0f}{success}"
 
-    true, constant = iql("true", normalize_rewards=True), iql("constant", reward_scale=0, reward_shift=1)
-    yield ["true", "", "", true, "100%"]
-    yield ["constant", "", "", constant, "0%"]
-    for algo in models:
-        run = train(algo, dataset, algo=algo, training_steps=2000, early_stop=True, **LABELS)
-        score = iql(algo, reward_model=run)
-        closed = f"{(score - constant) / (true - constant):.0%}" if true != constant else ""
-        yield [algo, run.status()["step"], f"{fresh_accuracy(run, dataset):.1%}", score, closed]
+    def rows() -> Iterator[list[Any]]:
+        true, text = iql("true", normalize_rewards=True)
+        yield ["true", "", "", text, ""]
+        constant, text = iql("constant", reward_scale=0, reward_shift=1)
+        yield ["constant", "", "", text, ""]
+        for algo in models:
+            run = train(algo, dataset, algo=algo, training_steps=2000, early_stop=True, **LABELS)
+            score, text = iql(algo, reward_model=run)
+            closed = (score - constant) / (true - constant)
+            yield [algo, run.status()["step"], f"{fresh_accuracy(run, dataset):.1%}", text, f"{closed:.0%}"]
+
+    compiled.select_device("cpu", threads=1)
+    harness.table(["Reward", "Updates", "Accuracy on new pairs", "IQL's return", "Distance closed"], rows())
 
 
 def halfcheetah() -> None:
-    header = ["Reward", "Updates", "Accuracy on new pairs", "IQL's return", "Distance closed"]
-    harness.table(header, learning(halfcheetah_mixed(), MODELS, "eval/return", 10))
+    learning(halfcheetah_mixed(), MODELS)
 
 
 def metaworld() -> None:
-    """Needs the metaworld extra."""
-    sources = ["scripted", "random", "random", "random"]
-    dataset = recorded.dataset("drawer-open-mixed.hdf5", sources, env=METAWORLD_TASK, episodes=80, noise=0.3)
-    header = ["Reward", "Updates", "Accuracy on new pairs", "IQL's success rate", "Distance closed"]
-    harness.table(header, learning(dataset, MODELS[:1], "eval/success_rate", 20))
+    """Needs the metaworld extra. Its observations vary by centimetres, so IQL standardises them."""
+    sources = [clumsy(scripted_policy(METAWORLD_TASK), share) for share in RANDOM_SHARES]
+    dataset = recorded.dataset("drawer-open-clumsy.hdf5", sources, env=METAWORLD_TASK, episodes=80, noise=0.1)
+    learning(dataset, MODELS[:1], normalize_observations=True, eval_episodes=20)
+
+
+def fastest(work: Callable[[], Any]) -> float:
+    """Seconds, the best of five."""
+    return min(timeit.repeat(work, number=1, repeat=5))
+
+
+def updating(given: dict[str, Any]) -> tuple[float, float]:
+    """Updates a second, drawing their batches included, and the GFLOP of matrix products in one."""
+    with session.open_job(settings.resolve(given), Stop()) as job:
+        model: Any = job.agent
+        work = harness.program_gflop(job.learner.program(), [1, model.parts(given["batch_size"]), model.length])
+        count, carried = math.ceil(20 / work), job.learner.carry(job.learner.first)
+        keys = learner.keys(0, 0, count)
+        return count / fastest(lambda: job.learner.update(carried, job.sampler.batches(0, count), keys, 0, True)), work
 
 
 def relabelling(run: Run, dataset: Path) -> tuple[float, float]:
-    """Rows a second, the best of a few blocks, and the GFLOP of matrix products in a row."""
+    """Rows a second, and the GFLOP of matrix products in a row."""
     stored, episodes = preferring.StoredModel(str(run)), load.load(dataset)
     chosen = settings.resolve({"algo": "iql", "dataset": dataset})
     relabeller = preferring.Relabeller(stored, episodes, stored.actions(episodes, stored.spec), chosen)
-    seconds = []
-    for _ in range(4):
-        started = time.perf_counter()
-        relabeller.block(0)
-        seconds.append(time.perf_counter() - started)
-    rows = relabeller.block_rows
-    loops = [rows // stored.model.windows_a_call, stored.length]
-    return rows / min(seconds), harness.program_gflop(relabeller.compiled.program(), loops) / rows
-
-
-def update_gflop(given: dict[str, Any]) -> float:
-    with session.open_job(settings.resolve(given), Stop()) as job:
-        model: Any = job.agent
-        return harness.program_gflop(job.learner.program(), [1, model.parts(given["batch_size"]), model.length])
+    work = harness.program_gflop(relabeller.compiled.program(), [relabeller.calls, stored.length])
+    return relabeller.block_rows / fastest(lambda: relabeller.block(0)), work / relabeller.piece_rows
 
 
 def speed(*models: str) -> None:
@@ -114,9 +124,8 @@ def speed(*models: str) -> None:
 
     def row(algo: str) -> list[Any]:
         given = {"algo": algo, "dataset": dataset, **LABELS, "validation_share": 0}
-        updates, work = harness.updates_per_second(2, **given), update_gflop(given)
         run = lfd.train(**given, training_steps=1, save_dir=FOLDER / "speed" / algo, progress=False)
-        rows, row_work = relabelling(run, dataset)
+        (updates, work), (rows, row_work) = updating(given), relabelling(run, dataset)
         return [algo, updates, f"{updates * work / peak:.0%}", rows, row_work * 1000, f"{rows * row_work / peak:.0%}"]
 
     print(f"Peak: {peak:.0f} GFLOPS\n")

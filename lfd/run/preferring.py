@@ -1,9 +1,11 @@
 """Joins preference learning to a run: labelled pairs for a reward model, and a model's rewards for an agent."""
 
+import concurrent.futures
 import dataclasses
 import functools
 import logging
 import math
+import os
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -34,6 +36,7 @@ logger = logging.getLogger("lfd")
 BLOCK_ROWS = 8192
 """Rows of relabelling that a kill can lose. A Markovian model is so much faster that its blocks are 8 times this."""
 
+_PIECES = 8
 _SECONDS_BETWEEN_REPORTS = 10
 
 
@@ -96,10 +99,12 @@ class Relabeller:
         self.block_rows = min(BLOCK_ROWS * (8 if model.markovian else 1), self.rows)
         self.blocks = math.ceil(self.rows / self.block_rows)
         self._device = f"/{settings.device.upper()}:0"
+        self.calls = math.ceil(self.block_rows / (_PIECES * model.windows_a_call))
+        self.piece_rows = self.calls * model.windows_a_call
+        self._threads = settings.threads or os.cpu_count() or 1
 
-    def _arguments(self, block: int) -> Tree:
-        count = self.stored.model.windows_a_call
-        return [self.stored.weights, self.windows.take(block * self.block_rows, -(-self.block_rows // count), count)]
+    def _arguments(self, first: int) -> Tree:
+        return [self.stored.weights, self.windows.take(first, self.calls, self.stored.model.windows_a_call)]
 
     def _rewards(self, weights: Tree, stacked: list[Tensor]) -> Tensor:
         def call(arrays: list[Tensor]) -> Tensor:
@@ -112,8 +117,14 @@ class Relabeller:
         return Compiled(self._rewards, self._arguments(0), self._device)
 
     def block(self, index: int) -> np.ndarray:
-        rewards = self.compiled([self.compiled.tensor(leaf) for leaf in tree.leaves(self._arguments(index))])[0]
-        return rewards.numpy()[: min(self.block_rows, self.rows - index * self.block_rows)]
+        """The rewards of one block. Its pieces run side by side: their products are too small to share cores well."""
+        compiled, start, end = self.compiled, index * self.block_rows, min((index + 1) * self.block_rows, self.rows)
+
+        def piece(first: int) -> np.ndarray:
+            return compiled([compiled.tensor(leaf) for leaf in tree.leaves(self._arguments(first))])[0].numpy()
+
+        with concurrent.futures.ThreadPoolExecutor(self._threads) as pool:
+            return np.concatenate(list(pool.map(piece, range(start, end, self.piece_rows))))[: end - start]
 
     def all_blocks(self, cache_dir: str, check: Callable[[], None]) -> Iterator[np.ndarray]:
         windows, reported = self.windows, time.monotonic()
