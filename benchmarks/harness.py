@@ -97,6 +97,8 @@ def program_gflop(text: str, trips: Sequence[int] = (), branch_share: float = 1)
         for line in blocks[name].splitlines():
             if dot := re.search(r"(%\S+) = \S+ dot\((%[^,]+),.*lhs_contracting_dims=\{([\d,]+)\}", line):
                 total += 2 * math.prod(shapes[dot[1]]) * math.prod(shapes[dot[2]][int(n)] for n in dot[3].split(","))
+            elif conv := re.search(r"(%\S+) = \S+ convolution\([^,]+, (%[^)]+)\)", line):
+                total += 2 * math.prod(shapes[conv[1]]) * math.prod(shapes[conv[2]][:-1])
             elif body := re.search(r" while\(.*body=(%[^,\s]+)", line):
                 known = re.search(r'known_trip_count":\{"n":"(\d+)', line)
                 count = int(known[1]) if known else trips[depth] if depth < len(trips) else 1
@@ -137,6 +139,7 @@ class Peer:
         own = (
             "XLA_FLAGS",
             "TF_ENABLE_ONEDNN_OPTS",
+            "TF_CPU_ALLOCATOR_USE_BFC",
             "NPY_DISABLE_CPU_FEATURES",
             "OPENBLAS_CORETYPE",
             "OPENBLAS_L2_SIZE",

@@ -23,6 +23,8 @@ loaded_too_early: list[str] = []
 
 def configure() -> None:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    # Otherwise a large update's scratch memory goes back to the system, and is faulted in again, at every call.
+    os.environ.setdefault("TF_CPU_ALLOCATOR_USE_BFC", "true")
     if not _X86:
         return
     for library, variables in _VARIABLES.items():

@@ -128,6 +128,8 @@ def for_each_slice(count: int, step: Any, state: Tree, batch: Tree, key: Tensor)
 
 def batch_slice(batch: Tree, count: int, index: Tensor | int) -> Tree:
     """Slice `index` of a batch cut into `count` equal runs of rows."""
+    if count == 1:  # the very same tensors, so that XLA computes once what two losses share
+        return batch
     return tree.map(
         lambda x: tf.gather(tf.reshape(x, [count, x.shape[0] // count, *x.shape[1:]]), index) if x.shape.rank else x,
         batch,

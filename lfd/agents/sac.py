@@ -105,14 +105,14 @@ class SAC(Agent):
         return mean, tf.clip_by_value(log_std, *self.log_std_range)
 
     def act(self, policy: Tree, observation: Any, key: Tensor | None) -> Tensor:
-        mean, log_std = self.distribution(policy, observation)
+        mean, log_std = self.distribution(policy, self.encoder.prepare(observation))
         return tf.tanh(mean) if key is None else distributions.sample_squashed(mean, log_std, key)[0]
 
     def q(self, critic: Tree, observation: Any, action: Tensor, key: Tensor | None = None) -> Tensor:
         return ac.q_values(self.critic, critic["net"], self.features(critic, observation), action, key)
 
     def q_values(self, state: Tree, observation: Any, action: Tensor) -> Tensor:
-        return self.q(state["critic"], observation, action)
+        return self.q(state["critic"], self.encoder.prepare(observation), action)
 
     def next_action(self, policy: Tree, observation: Any, key: Tensor) -> tuple[Tensor, Tensor]:
         return distributions.sample_squashed(*self.distribution(policy, observation), key)
@@ -180,7 +180,8 @@ class SAC(Agent):
         batch = dict(batch)
         frames = batch.pop("frames")
         for name, stack in (("observation", frames[:, :-1]), ("next_observation", frames[:, 1:])):
-            batch[name] = (batch[name], encoders.random_shift(stack, random.fold(key, name), self.settings.shift_pad))
+            shifted = encoders.random_shift(stack, random.fold(key, name), self.settings.shift_pad)
+            batch[name] = self.encoder.prepare((batch[name], shifted))
         return batch
 
 

@@ -92,7 +92,7 @@ def test_the_encoder_is_a_strided_convolution_with_its_gradient():
 
     results = [
         layers.gradient(lambda p, f=f: (layers.mean(tf.square(f(p))), f(p)), params)
-        for f in (library, lambda p: encoder.trunk(p, (None, tf.constant(frames)))[0])
+        for f in (library, lambda p: encoder.trunk(p, encoder.prepare((None, tf.constant(frames))))[0])
     ]
     tf.nest.map_structure(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-4, atol=1e-5), *results)
 
