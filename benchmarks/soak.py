@@ -56,7 +56,7 @@ def main(kills: int = 200) -> None:
         result, status = lfd.diff(*runs), runs[0].status()
         print(f"{kills} SIGKILLs, {status['restarts']} restarts recorded. {compare.describe(result)}")
         print(
-            f"Damage: {runs[0].check() or 'none'}. At most {most_files} files, for {len(status['snapshots'])} snapshots."
+            f"Damage: {runs[0].check() or 'none'}. At most {most_files} files for {len(status['snapshots'])} snapshots."
         )
         if not result["identical"]:
             raise SystemExit(1)

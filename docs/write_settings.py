@@ -9,8 +9,8 @@ from lfd.run import settings
 
 INTRODUCTION = """# Settings
 
-Written by `make docs`. `lfd train --algo=NAME --help` lists those of one algorithm, with its defaults. Each is a flag, a
-key of a `--config` file and an argument of `lfd.train`. Those marked ↻ may change when a run is resumed."""
+Written by `make docs`. `lfd train --algo=NAME --help` lists those of one algorithm, with its defaults. Each is a
+flag, a key of a `--config` file and an argument of `lfd.train`. Those marked ↻ may change on resume."""
 
 
 def _table(declared: Iterable[fields.Field]) -> str:

@@ -137,9 +137,13 @@ def _scalar(value: Any, kind: type) -> Any:
     return number
 
 
-@functools.cache
 def declared(group: type) -> dict[str, Field]:
     """The settings of a dataclass, by name."""
+    return _declared(group)
+
+
+@functools.cache
+def _declared(group: type) -> dict[str, Field]:
     hints = typing.get_type_hints(group)
     return {
         field.name: Field(
@@ -160,7 +164,7 @@ def unknown(what: str, name: str, valid: Iterable[str]) -> BadInput:
 
 def build(group: type[T], values: Mapping[str, Any]) -> T:
     """An instance of the settings dataclass `group`, with each of `values` parsed and checked."""
-    fields = declared(typing.cast(type, group))
+    fields = declared(group)
     for name in values:
         if name not in fields:
             raise unknown("setting", name, fields)

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -31,10 +31,10 @@ class IQLSettings(ac.ActorCriticSettings):
 
 
 class IQL(ac.WithCritics):
-    Settings: Any = IQLSettings
+    Settings: ClassVar[Any] = IQLSettings
     kind = "offline"
-    defaults: Mapping[str, Any] = {"weight_init": "orthogonal_relu"}
-    presets: Any = {
+    defaults: ClassVar[Mapping[str, Any]] = {"weight_init": "orthogonal_relu"}
+    presets: ClassVar[Any] = {
         "antmaze": {"expectile": 0.9, "temperature": 10, "eval_interval": 100_000, "eval_episodes": 100},
         "adroit": {"temperature": 0.5, "actor_dropout": 0.1, "eval_interval": 50_000},
         "robust": {"weight_init": "fan_in", "squash_mean": False, "fresh_advantage": False, "target_update_every": 2},

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -53,7 +53,7 @@ class SACSettings(SoftSettings):
 class SAC(Agent):
     """`policy` and `critic` each hold a `trunk`, a `projection` (both empty for state vectors) and a `net`."""
 
-    Settings: Any = SACSettings
+    Settings: ClassVar[Any] = SACSettings
     takes_pixels = True
     log_std_range = (-20.0, 2.0)
     entropy_per_component = -0.5

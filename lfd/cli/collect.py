@@ -33,8 +33,8 @@ def _run(options: Options, *sources: str, settings: dict[str, str]) -> None:
 
 COMMAND = Command(
     usage="lfd collect SOURCE... --out=PATH",
-    description="Records a dataset. A source is a run (its best policy, or RUN@STEP), `random`, `scripted` (Meta-World),\n"
-    "or your own function as module:name. Several sources get equal shares.",
+    description="Records a dataset. A source is a run (its best policy, or RUN@STEP), `random`,\n"
+    "`scripted` (Meta-World) or your own function as module:name. Several sources get equal shares.",
     example="lfd collect runs/hopper --episodes=10 --out=demos.hdf5",
     options=Options,
     run=_run,

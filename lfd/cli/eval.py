@@ -27,7 +27,7 @@ def _describe(result: dict[str, Any]) -> str:
     return text + (f", success {result['success_rate']:.0%}" if "success_rate" in result else "")
 
 
-def _run(options: Options, run: str, settings: dict[str, str]) -> None:
+def _run(options: Options, run: str, settings: dict[str, Any]) -> None:
     from lfd.run import scoring
 
     arguments, output = (run, options.episodes, options.video, options.seed), sys.stdout

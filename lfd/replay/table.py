@@ -45,5 +45,5 @@ class Table:
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
         """The mean and deviation of each observation component, in float64, without a copy of the whole."""
         blocks = [self.observations[start : start + 2**16] for start in range(0, len(self.observations), 2**16)]
-        mean = sum(block.sum(0, np.float64) for block in blocks) / len(self.observations)
-        return mean, np.sqrt(sum(np.square(block - mean).sum(0) for block in blocks) / len(self.observations))
+        mean = np.sum([block.sum(0, np.float64) for block in blocks], 0) / len(self.observations)
+        return mean, np.sqrt(np.sum([np.square(block - mean).sum(0) for block in blocks], 0) / len(self.observations))

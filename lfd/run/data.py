@@ -97,13 +97,17 @@ def with_task_rewards(
     """With rewards recomputed for the run's task, where the settings call for that."""
     possible = episodes.physics is not None and relabel.supports(settings.env) and (episodes.action_repeat or 1) == 1
     if settings.relabel and not possible:
-        raise BadInput(
-            "relabel needs as env a dm_control task whose reward follows from the physics, and a dataset with physics and no action repeat."
-        )
-    if not possible or settings.relabel is False or not settings.agent_class.needs_rewards:
+        raise BadInput("relabel needs one of ExORL's tasks as env, and a dataset with physics and no action repeat.")
+    if episodes.physics is None or not possible or settings.relabel is False or not settings.agent_class.needs_rewards:
         return episodes
     rewards = relabel.rewards(
-        settings.env, episodes.physics, actions, episodes.lengths, episodes.fingerprint, cache_dir(settings), lambda _: check()
+        settings.env,
+        episodes.physics,
+        actions,
+        episodes.lengths,
+        episodes.fingerprint,
+        cache_dir(settings),
+        lambda _: check(),
     )
     return episodes.replace(rewards=rewards, returns=None)
 

@@ -175,5 +175,6 @@ def build_agent(settings: Settings, spec: EnvSpec) -> Agent:
 
 
 def read_spec(stored: dict[str, Any]) -> EnvSpec:
-    bounds = {name: np.array(stored[name]) for name in ("action_low", "action_high")}
-    return EnvSpec(**stored | bounds | {"frame_shape": tuple(stored["frame_shape"] or ()) or None})
+    bounds: dict[str, Any] = {name: np.array(stored[name]) for name in ("action_low", "action_high")}
+    bounds["frame_shape"] = tuple(stored["frame_shape"] or ()) or None
+    return EnvSpec(**stored | bounds)

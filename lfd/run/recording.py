@@ -149,7 +149,11 @@ def _noisy(choose: Choose, noise: float, seed: int) -> Choose:
 def _episode(env: Environment, choose: Choose, seed: int, frame_stack: int) -> dict[str, np.ndarray]:
     columns: dict[str, list[Any]] = {}
     for played in playing.play(env, choose, seed, frame_stack, LONGEST_EPISODE):
-        row = {"observations": env.observation.vector, "frames": env.observation.frame, "physics": env.physics()}
+        row: dict[str, Any] = {
+            "observations": env.observation.vector,
+            "frames": env.observation.frame,
+            "physics": env.physics(),
+        }
         if played:
             row |= {"actions": played[0], "rewards": played[1].reward, "terminals": played[1].terminated}
         for name, value in row.items():

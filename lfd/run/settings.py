@@ -80,7 +80,7 @@ class Settings:
         raise AttributeError(name)
 
     def group(self, group: type[T]) -> T:
-        return group(**{name: self.values[name] for name in fields.declared(group) if name in self.values})  # type: ignore[arg-type]
+        return group(**{name: self.values[name] for name in fields.declared(group) if name in self.values})
 
     def derive(self, **values: Any) -> "Settings":
         """With these values for any settings that apply and are still None."""

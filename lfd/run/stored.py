@@ -28,7 +28,8 @@ class Run:
         self.code: dict[str, Any] = dict(location.code if isinstance(location, Run) else {}) | dict(code or {})
         text = os.fspath(location)
         match = None if os.path.isdir(text) else re.fullmatch(r"(.+)@(best|\d[\d_]*(?:\.\d+)?(?:e\d+)?)", text)
-        self.location, self.at = (match[1], match[2]) if match else (text, None)
+        self.location: str = match[1] if match else text
+        self.at: str | None = match[2] if match else None
         self.store = open_store(self.location, READ_PATIENCE)
 
     def __str__(self) -> str:

@@ -3,7 +3,13 @@ from tests.running import SMALL, TD3, require_rendering
 OWN = "tests.contract.environments"
 OFFLINE = SMALL | {"training_steps": 120, "eval_interval": 50, "eval_episodes": 1}
 PIXELS = TD3 | {"training_steps": 60, "random_actions": 20, "cnn_channels": [4, 8], "latent_dim": 6, "batch_size": 4}
-CAMERA = {"env": "cartpole_swingup", "env_kwargs": {"time_limit": 1}, "action_repeat": 4, "pixels": True, "image_size": 16}
+CAMERA = {
+    "env": "cartpole_swingup",
+    "env_kwargs": {"time_limit": 1},
+    "action_repeat": 4,
+    "pixels": True,
+    "image_size": 16,
+}
 
 
 def offline(algo, **settings):
@@ -30,18 +36,31 @@ def exorl(data):
 CASES = {
     "ddpg": lambda data: TD3 | {"algo": "ddpg", "utd_ratio": 0.3},
     "td3": lambda data: TD3 | {"env": "Hopper-v5", "replay_buffer_size": 100, "utd_ratio": 2},
-    "sac": lambda data: TD3 | {"algo": "sac", "env": "Ant-v5", "utd_ratio": 2, "eval_interval": 200, "eval_episodes": 1},
+    "sac": lambda data: (
+        TD3 | {"algo": "sac", "env": "Ant-v5", "utd_ratio": 2, "eval_interval": 200, "eval_episodes": 1}
+    ),
     "td3-dm_control": lambda data: TD3 | {"env": "walker_walk", "eval_interval": 200, "eval_episodes": 1},
     "td3-robotics": lambda data: TD3 | {"env": "PointMaze_UMaze-v3"},
     "td3-global-generators": lambda data: TD3 | {"env": f"{OWN}:Windy", "env_kwargs": {"radius": 0.3}},
-    "td3-normalized": lambda data: TD3
-    | {"env_wrappers": ["gymnasium.wrappers:NormalizeObservation", "gymnasium.wrappers:NormalizeReward"]},
-    "dac": lambda data: TD3
-    | {"algo": "dac", "env": "Hopper-v5", "dataset": data.hopper, "discriminator_dims": [16, 16], "trajectory_size": 500}
-    | {"min_samples_to_start": 40, "policy_updates_delay": 30, "actor_lr_halving": 90},
-    "rlpd": lambda data: TD3
-    | {"algo": "rlpd", "dataset": data.pendulum, "utd_ratio": 3, "num_qs": 4, "pretrain_steps": 15}
-    | {"offline_ratio": 0.25, "critic_dropout": 0.1},
+    "td3-normalized": lambda data: (
+        TD3 | {"env_wrappers": ["gymnasium.wrappers:NormalizeObservation", "gymnasium.wrappers:NormalizeReward"]}
+    ),
+    "dac": lambda data: (
+        TD3
+        | {
+            "algo": "dac",
+            "env": "Hopper-v5",
+            "dataset": data.hopper,
+            "discriminator_dims": [16, 16],
+            "trajectory_size": 500,
+        }
+        | {"min_samples_to_start": 40, "policy_updates_delay": 30, "actor_lr_halving": 90}
+    ),
+    "rlpd": lambda data: (
+        TD3
+        | {"algo": "rlpd", "dataset": data.pendulum, "utd_ratio": 3, "num_qs": 4, "pretrain_steps": 15}
+        | {"offline_ratio": 0.25, "critic_dropout": 0.1}
+    ),
     "drq": drq,
     "rlpd-pixels": rlpd_pixels,
     "bc": offline("bc"),

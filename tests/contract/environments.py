@@ -95,4 +95,6 @@ class Painted(Reach):
 
     def render(self):
         x, y = (self.hand * 40).astype(int)
-        return ((np.arange(64)[:, None, None] * (x + 3) + np.arange(64)[:, None] * (y + 5) + [0, 80, 160]) % 256).astype(np.uint8)
+        return (
+            (np.arange(64)[:, None, None] * (x + 3) + np.arange(64)[:, None] * (y + 5) + [0, 80, 160]) % 256
+        ).astype(np.uint8)
