@@ -1,4 +1,4 @@
-"""Whether prior data helps as it should: `python -m benchmarks.learning [offline exorl rlpd pixels]`. Resumable."""
+"""Whether prior data helps as it should: `python -m benchmarks.learning [PART...]`. Resumable."""
 
 import sys
 from typing import Any
@@ -6,6 +6,8 @@ from typing import Any
 import lfd
 from benchmarks import harness, recorded
 from benchmarks.harness import WORK, remembered, spread
+from lfd.agents.cql import CQL
+from lfd.nn.backend import tf
 
 EPISODES = 50
 
@@ -47,6 +49,27 @@ def exorl() -> None:
         "walker-stand-random", lambda: lfd.collect("random", env="walker_stand", episodes=10).returns.mean()
     )
     harness.table(["walker_stand from walker_walk data", "Return"], [["random actions", chance], *rows])
+
+
+class SquashedTwice(CQL):
+    def distribution(self, policy: Any, observation: Any) -> Any:
+        mean, log_std = super().distribution(policy, observation)
+        return tf.tanh(mean), log_std
+
+
+def exorl_cql() -> None:
+    """ExORL's CQL beside the original's two slips, on the data of `exorl`, with smaller networks.
+
+    Averaging log π over 6 components is a temperature 6 times lower with a target entropy 6 times lower.
+    """
+    task = {"dataset": WORK / "walker-walk", "env": "walker_stand", "episodes": 10, "training_steps": 6000}
+    task |= {"preset": "exorl", "hidden_dims": (256, 256), "batch_size": 256, "actor_lr": 3e-4, "critic_lr": 3e-4}
+    forms = {
+        "lfd": {"algo": "cql"},
+        "original": {"algo": SquashedTwice, "initial_temperature": 1 / 6, "target_entropy": -36},
+    }
+    rows = [[name, final_return(f"walker-stand-cql-{name}", **task | form)] for name, form in forms.items()]
+    harness.table(["CQL on walker_stand", "Return"], rows)
 
 
 def rlpd() -> None:
@@ -96,6 +119,6 @@ def pixels() -> None:
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ("offline", "exorl", "rlpd", "pixels"):
+    for name in sys.argv[1:] or ("offline", "exorl", "exorl_cql", "rlpd", "pixels"):
         globals()[name]()
         print()

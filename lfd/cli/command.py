@@ -65,7 +65,7 @@ def parse(argv: Sequence[str], declared: Mapping[str, fields.Field]) -> tuple[di
     values, words, bare = flags.FlagValues(), [], set()
     values.set_gnu_getopt()
     for word, following in zip(argv, [*argv[1:], "--"], strict=False):
-        if word.startswith("--") and len(word) > 2:
+        if word.startswith("--") and len(word) > 2 and "--" not in words:
             name, equals, text = word[2:].partition("=")
             name = name.replace("-", "_")
             switches = [key for key, field in declared.items() if field.type is bool]

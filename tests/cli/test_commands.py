@@ -33,7 +33,7 @@ def test_commands_without_tensor_work_never_import_tensorflow(words, data):
 def test_help_has_an_example(words, capsys):
     _dispatch([*words, "--help"])
     text = capsys.readouterr().out
-    assert f"Example:\n  lfd {words[0]}" in text
+    assert f"lfd {words[0]} " in text.partition("Example:")[2]
     assert len(words) == 1 or "--batch_size=" in text
 
 
