@@ -1,7 +1,7 @@
 """What saving and resuming cost as the replay buffer grows: `python -m benchmarks.saving`, on an idle machine.
 
-The buffer is filled with real rows, repeated; a chunk is compressed alone, so repetition gains nothing. One process
-fills and saves it. A second resumes it and trains on, committing every 250 steps.
+The buffer is filled with real rows, repeated; each chunk differs and is compressed alone, so that gains nothing. One
+process fills and saves it. A second resumes it and trains on, committing every 250 steps.
 """
 
 import concurrent.futures
@@ -59,6 +59,7 @@ def fill(settings: dict[str, Any], rows: int) -> tuple[int, int]:
         def chunks(names: Any) -> Any:
             for start, _ in zip(itertools.count(0, size), names):
                 taken = {name: x.take(np.arange(start, start + size), 0, mode="wrap") for name, x in real.items()}
+                taken["reward"][0] = start  # equal chunks would be stored once
                 yield {name: x.T if x.ndim == 2 else x for name, x in taken.items()}
 
         loop.job.buffer.load({"rows": rows, "oldest": 0, "chunk_rows": size}, types.SimpleNamespace(read_many=chunks))

@@ -7,8 +7,10 @@ from docs import write_settings
 from tests.running import ROOT
 
 LAYERS = [
-    {"cli", "__main__"},
-    {"sweep", "report"},
+    {"__main__"},
+    {"cli"},
+    {"report"},
+    {"sweep"},
     {"run"},
     {"exports"},
     {"preferences"},

@@ -116,12 +116,16 @@ class Policy:
                 raise BadInput(
                     f"{env.name} has (observation, action, frame) sizes {theirs}, but the policy has {ours}."
                 )
+            self.hand_over(env)
             yield env
 
-    def chooser(self, env: Environment) -> Choose:
-        """Acts in `env`, which from now on starts each episode with what training's environment had carried."""
+    def hand_over(self, env: Environment) -> None:
+        """From now on `env` starts each episode with what training's environment had carried across episodes."""
         same = self.carried is not None and env.name == self.settings.env
         env.adopt(self.carried if same else env.carried())
+
+    def chooser(self, env: Environment) -> Choose:
+        """Acts in `env`."""
         # A run without an environment took its bounds from its data, and those may be narrower.
         ours, theirs = ((one.action_low, one.action_high) for one in (self.spec, env.spec))
         rescale = self.settings.env is None and not self._header["unit_actions"] and not np.array_equal(ours, theirs)

@@ -99,6 +99,8 @@ def _play(sources: Any, options: CollectSettings, given: dict[str, Any]) -> tupl
                     return
                 turn, seed = done * len(sources) // goal, seeds.derive(options.seed, "collect", index)
                 policy = policies[turn]
+                if policy:
+                    policy.hand_over(env)
                 choose = policy.chooser(env) if policy else _chooser(sources[turn], env, seed)
                 part = _episode(
                     env, _noisy(choose, options.noise, seed), seed, policy.agent.frame_stack if policy else 1

@@ -50,6 +50,7 @@ def watch(
             for step in sorted({*status["snapshots"], *[status["step"]] * over}):
                 if step > done:
                     policy.load(Run(f"{run.location}@{step}"))
+                    policy.hand_over(env)
                     path = video and Path(video).with_stem(f"{Path(video).stem}-{step}")
                     yield _score(policy, env, episodes, seed, path)
                     done = step
