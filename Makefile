@@ -43,7 +43,7 @@ docs: setup
 # TF-Agents, Meta-World and the peers pin versions of their own, so each gets an environment.
 .venv-%/installed: requirements-%.in requirements.in | setup
 	$(UV) venv --quiet --clear --python $(BIN)/python .venv-$*
-	$(UV) pip install --quiet --python .venv-$*/bin/python --compile-bytecode -r $<
+	$(UV) pip install --quiet --python .venv-$*/bin/python -r $<
 	$(UV) pip install --quiet --python .venv-$*/bin/python --no-deps --editable .
 	touch $@
 
