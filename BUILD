@@ -28,6 +28,7 @@ filegroup(
             ".dockerignore",
             "*.md",
             "*.toml",
+            "LICENSE",
             "Makefile",
             "benchmarks/**",
             "docs/**",
