@@ -11,7 +11,8 @@ VERSION = 1
 """Raised by any change that moves a golden digest. Runs stored under another value resume marked inexact."""
 
 _X86 = platform.machine().lower() in ("x86_64", "amd64")
-_XLA_FLAGS = "--xla_cpu_enable_platform_dependent_math=false"
+# The limit is for XLA's generated loops, whose sums follow the vector width. Its matrix products still use AVX-512.
+_XLA_FLAGS = "--xla_cpu_enable_platform_dependent_math=false --xla_cpu_max_isa=AVX2"
 _VARIABLES = {
     "numpy": {"NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR", "OPENBLAS_CORETYPE": "Haswell"},
     "tensorflow": {"TF_ENABLE_ONEDNN_OPTS": "0"},

@@ -30,14 +30,15 @@ def test_agents_at_real_sizes_agree_on_1_2_and_16_threads(data, names):
 
 
 @pytest.mark.full
-def test_a_native_run_resumes_on_an_emulated_haswell(tmp_path):
+@pytest.mark.parametrize("cpu", ["Haswell", "EPYC-Rome"])
+def test_a_native_run_resumes_on_an_emulated_cpu(cpu, tmp_path):
     if platform.machine() != "x86_64" or not shutil.which("qemu-x86_64"):
         pytest.skip("needs an x86-64 machine and qemu-x86_64 (Debian: qemu-user)")
     settings = {"algo": "td3", "env": "Hopper-v5", "training_steps": 80, "random_actions": 50, "update_every": 5}
     settings |= {"log_interval": 10, "eval_interval": 0}
     lfd.train(**settings, save_dir=tmp_path / "native")
     lfd.train(**settings, save_dir=tmp_path / "moved", stop_at=66)
-    command("train", *flags(settings), f"--save_dir={tmp_path}/moved", before=["qemu-x86_64", "-cpu", "Haswell"])
+    command("train", *flags(settings), f"--save_dir={tmp_path}/moved", before=["qemu-x86_64", "-cpu", cpu])
     assert_identical(tmp_path / "native", tmp_path / "moved")
 
 
