@@ -6,8 +6,6 @@ from typing import Any
 import lfd
 from benchmarks import harness, recorded
 from benchmarks.harness import WORK, remembered, spread
-from lfd.agents.cql import CQL
-from lfd.nn.backend import tf
 
 EPISODES = 50
 
@@ -24,15 +22,18 @@ def offline() -> None:
     """Random actions hold no policy to clone, but enough to find one."""
     dataset = recorded.dataset("pendulum-random.hdf5", "random", env="Pendulum-v1", episodes=100)
     updates, seeds, peer = 10_000, range(3), harness.Peer()
+    # d3rlpy's default is a constant rate for the actor, and PyTorch's initial weights.
+    like_theirs = {"algo": "iql", "schedule_steps": 10**9, "weight_init": "fan_in"}
+    forms = {"bc": {"algo": "bc"}, "iql": {"algo": "iql"}, "iql-constant-rate": like_theirs}
 
-    def ours(algo: str, seed: int) -> float:
-        return final_return(f"random-{algo}-{seed}", algo=algo, dataset=dataset, training_steps=updates, seed=seed)
+    def ours(form: str, seed: int) -> float:
+        return final_return(f"random-{form}-{seed}", **forms[form], dataset=dataset, training_steps=updates, seed=seed)
 
     def theirs(seed: int) -> float:
         work = {"algo": "iql", "dataset": dataset, "env": "Pendulum-v1", "updates": updates, "episodes": EPISODES}
         return remembered(f"random-d3rlpy-{seed}", lambda: peer("d3rlpy_return", **work, seed=seed))
 
-    rows = [[algo, spread([ours(algo, seed) for seed in seeds])] for algo in ("bc", "iql")]
+    rows = [[form, spread([ours(form, seed) for seed in seeds])] for form in forms]
     harness.table(["Random Pendulum data", "Return"], [*rows, ["d3rlpy's IQL", spread(list(map(theirs, seeds)))]])
 
 
@@ -49,27 +50,6 @@ def exorl() -> None:
         "walker-stand-random", lambda: lfd.collect("random", env="walker_stand", episodes=10).returns.mean()
     )
     harness.table(["walker_stand from walker_walk data", "Return"], [["random actions", chance], *rows])
-
-
-class SquashedTwice(CQL):
-    def distribution(self, policy: Any, observation: Any) -> Any:
-        mean, log_std = super().distribution(policy, observation)
-        return tf.tanh(mean), log_std
-
-
-def exorl_cql() -> None:
-    """ExORL's CQL beside the original's two slips, on the data of `exorl`, with smaller networks.
-
-    Averaging log π over 6 components is a temperature 6 times lower with a target entropy 6 times lower.
-    """
-    task = {"dataset": WORK / "walker-walk", "env": "walker_stand", "episodes": 10, "training_steps": 6000}
-    task |= {"preset": "exorl", "hidden_dims": (256, 256), "batch_size": 256, "actor_lr": 3e-4, "critic_lr": 3e-4}
-    forms = {
-        "lfd": {"algo": "cql"},
-        "original": {"algo": SquashedTwice, "initial_temperature": 1 / 6, "target_entropy": -36},
-    }
-    rows = [[name, final_return(f"walker-stand-cql-{name}", **task | form)] for name, form in forms.items()]
-    harness.table(["CQL on walker_stand", "Return"], rows)
 
 
 def rlpd() -> None:
@@ -119,6 +99,6 @@ def pixels() -> None:
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ("offline", "exorl", "exorl_cql", "rlpd", "pixels"):
+    for name in sys.argv[1:] or ("offline", "exorl", "rlpd", "pixels"):
         globals()[name]()
         print()
