@@ -60,7 +60,7 @@ def _probe(job: Job) -> dict[str, str]:
     carried, _ = job.learner.update(
         job.learner.carry(tree.map(late, job.learner.first)), batch, learner.keys(0, 0, 1), 0, False
     )
-    results = {"an update": [job.learner.state(carried), job.learner.window(carried)]}
+    results: dict[str, Any] = {"an update": [job.learner.state(carried), job.learner.window(carried)]}
     if job.collects:
         spec = job.agent.spec
         frames = noise(np.empty((job.agent.frame_stack, *spec.frame_shape), np.uint8)) if spec.frame_shape else None
