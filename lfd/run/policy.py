@@ -99,10 +99,10 @@ class Policy:
             return spaces.flattener(env.gymnasium.observation_space, env.name)[1]
 
     @contextlib.contextmanager
-    def environment(self, **changes: Any) -> Iterator[Environment]:
-        """The run's environment, or with `changes` another of the same sizes."""
+    def environment(self) -> Iterator[Environment]:
+        """The run's environment, or another of the same sizes that its `code` names."""
         stored = self._header["settings"] | self._header["derived"]
-        given = {name: value for name, value in (self.run.code | changes).items() if name in _ENV}
+        given = {name: value for name, value in self.run.code.items() if name in _ENV}
         chosen = {name: stored[name] for name in _ENV if name in stored}
         if run_settings.plain("env", given.get("env", stored["env"])) != stored["env"]:
             chosen |= {"env_kwargs": {}, "env_wrappers": (), "cameras": ()}
