@@ -29,6 +29,7 @@ _SILENCE = 20.0  # seconds without a byte before a request is given up and tried
 _LARGE_BYTES = 1 << 20  # a larger upload hears nothing until it has ended, so it gets longer
 _LARGE_SILENCE = 300.0
 _AZURE_SUFFIX = "core.windows.net"
+_DELETE = "delete from"
 
 _NO_BUCKET = re.compile("NoSuchBucket|ContainerNotFound")
 _FULL = re.compile("507 Insufficient|QuotaExceeded|StorageFull")
@@ -45,8 +46,7 @@ class BucketStore:
     def __init__(self, location: str, patience: float):
         self.location = location
         self._patience = patience
-        self._answered = False
-        self._written = False
+        self._succeeded: set[str] = set()  # actions
         self._failing_since: float | None = None
         scheme, _, path = location.partition("://")
         bucket, *folders = path.split("/")
@@ -101,7 +101,7 @@ class BucketStore:
         return sorted(entry["path"] for entry in found if entry["path"] and entry["path"].startswith(prefix))
 
     def delete(self, name: str) -> None:
-        self._call("delete from", lambda: _unless_absent(lambda: self._client.delete(name)))
+        self._call(_DELETE, lambda: _unless_absent(lambda: self._client.delete(name)))
 
     def _upload(self, name: str, data: bytes, mode: str) -> None:
         # In one request: the pieces of a killed multipart upload are invisible, and billed for ever.
@@ -110,11 +110,12 @@ class BucketStore:
 
     def _call(self, action: str, request: Callable[[], T]) -> T:
         """Makes a request until it succeeds, is refused, or the outage has lasted too long."""
-        patience = self._patience if self._answered else min(self._patience, FIRST_PATIENCE)
+        patience = self._patience if self._succeeded else min(self._patience, FIRST_PATIENCE)
 
         def refused(error: BaseException) -> bool:
-            # Credentials that have worked may be refused for a while, as they are renewed. Some may only read.
-            proven = self._written if action == "write" else self._answered
+            # Credentials that have worked may be refused for a while, as they are renewed.
+            # Some may not write, and some may write but not delete.
+            proven = action in self._succeeded if action in ("write", _DELETE) else self._succeeded
             return not proven and bool(_REFUSED.search(str(error))) and not _STALLED.search(str(error))
 
         def worth_retrying(error: BaseException) -> bool:
@@ -124,7 +125,7 @@ class BucketStore:
             since = self._failing_since  # shared, so that the requests behind this one do not each wait again
             if since is None:
                 since = self._failing_since = state.start_time
-                if self._answered:
+                if self._succeeded:
                     logger.warning("Cannot %s %s. Trying again for up to %g s.", action, self.location, patience)
             return time.monotonic() - min(since, state.start_time) >= patience
 
@@ -138,18 +139,19 @@ class BucketStore:
             result = retrying(_off_main_thread, request)
         except (BaseError, OSError) as error:
             problem = f"Cannot {action} {self.location}: {_cause(error)}."
-            if _NO_BUCKET.search(str(error)) and not self._answered:
+            if _NO_BUCKET.search(str(error)) and not self._succeeded:
                 raise BadInput(f"{problem} Create the bucket, or correct its name.") from error
+            if refused(error) and action == _DELETE:  # training can go on
+                raise StorageError(f"{problem} Check that the credentials may delete.") from error
             if refused(error):
-                advice = "that the credentials may write" if self._answered else "the credentials, region and endpoint"
+                advice = "that the credentials may write" if self._succeeded else "the credentials, region and endpoint"
                 raise BadInput(f"{problem} Check {advice}.") from error
             waited = "" if _is_final(error) else f" Gave up after {patience:g} s."
             raise StorageError(f"{problem}{waited} Run the same command again once it is back.") from error
         except ValueError as error:
             raise BadInput(f"Cannot {action} {self.location}: {_cause(error)}.") from error
-        self._answered, self._failing_since = True, None
-        if action == "write":
-            self._written = True
+        self._succeeded.add(action)
+        self._failing_since = None
         return result
 
 

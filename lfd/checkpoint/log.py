@@ -192,7 +192,8 @@ def _why_not_new(store: Store, listed: list[int], damage: list[Damaged]) -> BadI
         cause = damage[0] if damage else f"{store.location} holds a run's objects, but its log is missing."
         return Damaged(f"{cause} No record is readable: bring the run back from a copy, or start in another folder.")
     if others:
-        return BadInput(f"{store.location} is not a run: it holds '{others[0]}'. Give a run, or a new or empty folder.")
+        advice = "Give a run's own folder or, to start one, a new or empty folder."
+        return BadInput(f"{store.location} is not a run: it holds '{others[0]}'. {advice}")
     return None
 
 

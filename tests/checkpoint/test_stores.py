@@ -172,6 +172,18 @@ def test_a_bucket_that_can_only_be_read_is_refused_at_once(s3, status):
         claim(open_store(s3.url, patience=2))
 
 
+def test_credentials_that_may_not_delete_hold_up_no_commit(s3, caplog):
+    answer = s3.proxy.answer
+    s3.proxy.answer = lambda method, *rest: answer(method, *rest) if method in ("GET", "PUT") else (403, {}, b"")
+    writer = claim(open_store(s3.url, patience=2))
+    for step in (1, 2, 3):
+        commit(writer, step)
+    assert "may delete" in caplog.text and "Trying again" not in caplog.text
+    s3.proxy.answer = answer
+    assert claim(open_store(s3.url)).restore(load)[0] == 3
+    assert len(open_store(s3.url).list("log/")) == 2
+
+
 def test_a_stalled_first_upload_is_tried_again(s3):
     faults, answer = [(400, {}, b"<Error><Code>RequestTimeout</Code></Error>")], s3.proxy.answer
     s3.proxy.answer = lambda *request: faults.pop() if faults else answer(*request)
