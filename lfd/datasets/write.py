@@ -14,6 +14,13 @@ from lfd.datasets.episodes import Episodes
 from lfd.errors import BadInput, StorageError
 
 FORMATS = ("d4rl", "minari", "exorl")
+_FILE_ENDINGS = ".csv .h5 .hdf5 .json .keras .npy .npz .onnx .parquet .pb .pickle .pkl .pt .pth .safetensors .zip"
+
+
+def refuse_file_ending(path: str | os.PathLike[str], advice: str) -> None:
+    """For an output whose format was not given, and that is about to become a folder."""
+    if (ending := Path(path).suffix.lower()) in _FILE_ENDINGS.split():
+        raise BadInput(f"{path} is named like a {ending} file, which this command does not write. {advice}")
 
 
 def check(path: str | os.PathLike[str], format: str) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 
 from lfd import fields
 from lfd.checkpoint import log
-from lfd.datasets.write import publish
+from lfd.datasets.write import publish, refuse_file_ending
 from lfd.errors import BadInput, StorageError
 from lfd.fields import setting
 from lfd.run.stored import Run
@@ -49,6 +49,8 @@ def export(run: str | os.PathLike[str], out: str | os.PathLike[str], **settings:
     path = _destination(chosen.out)
     by_ending = {".npz": "npz", ".tflite": "tflite"}.get(path.suffix.lower())
     format = chosen.format or by_ending or "savedmodel"
+    if not (chosen.format or by_ending):
+        refuse_file_ending(path, "End the name in .npz or .tflite, or leave the ending off for a SavedModel.")
     if by_ending not in (None, format):
         raise BadInput(f"The format is {format}, but {path} is named like a {by_ending} file. Change one of them.")
     if chosen.learner and format not in _ARRAYS:

@@ -62,6 +62,8 @@ def collect(source: Any, out: str | os.PathLike[str] | None = None, **settings: 
     if options.episodes and options.steps:
         raise BadInput("Give episodes or steps, not both.")
     format = options.format or ("d4rl" if Path(options.out or "").suffix.lower() in (".hdf5", ".h5") else "exorl")
+    if options.out and format == "exorl" and not options.format:
+        write.refuse_file_ending(options.out, "End the name in .hdf5, or leave the ending off for a folder.")
     if options.out:
         write.check(options.out, format)
     if options.replay:

@@ -64,6 +64,7 @@ def test_the_command_names_the_format_by_its_ending_and_leaves_the_run_alone(dat
         ("taken", {}, "never overwrites"),
         ("taken/below.npz", {}, "Cannot create"),
         ("p.npz", {"format": "tflite"}, "named like a npz"),
+        ("p.ONNX", {}, "named like a .onnx file"),
         ("p", {"format": "onnx"}, "one of savedmodel"),
         ("p", {"learner": True}, "Only orbax and npz"),
         ("p", {"formt": "npz"}, "Did you mean 'format'"),

@@ -70,6 +70,15 @@ def test_a_recording_replays_in_the_real_environment(format, data, tmp_path):
         lfd.collect("random", tmp_path / "out", env="Pendulum-v1")
 
 
+def test_a_folder_gets_a_files_name_only_if_its_format_is_given(tmp_path):
+    with pytest.raises(lfd.BadInput, match=r"named like a \.npz file"):
+        lfd.collect("random", tmp_path / "demos.npz", env="Pendulum-v1", steps=3)
+    assert not list(tmp_path.iterdir())
+    lfd.collect("random", tmp_path / "demos.npz", env="Pendulum-v1", steps=3, format="exorl")
+    lfd.collect("random", tmp_path / "noise-0.1", env="Pendulum-v1", steps=3)
+    assert [path.is_dir() for path in tmp_path.iterdir()] == [True, True]
+
+
 def test_several_sources_get_equal_shares():
     recorded = lfd.collect([lambda _: [2], lambda _: [-9]], env="Pendulum-v1", steps=800, format="d4rl")
     np.testing.assert_array_equal(recorded.actions[:, 0], np.repeat([2, -2], 400))
