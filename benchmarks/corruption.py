@@ -4,7 +4,6 @@
 """
 
 import json
-import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -109,7 +108,7 @@ def attack_speed() -> tuple[float, float]:
     return attack.ROWS / (marks[1] - marks[0]), 4 * kernels * attack.STEPS / 1e9  # a product forward and one back
 
 
-def speed(*names: str) -> None:
+def speed() -> None:
     cases: dict[str, dict[str, Any]] = {
         "iql": {"algo": "iql", "preset": "robust"},
         "riql": {"algo": "riql"},
@@ -128,7 +127,7 @@ def speed(*names: str) -> None:
         return [name, float(rate), work, f"{rate * work / peak:.0%}"]
 
     header = ["", "Updates (or rows) a second", "GFLOP each", f"Share of {peak:.0f} GFLOPS"]
-    harness.table(header, map(row, names or [*cases, "attack"]))
+    harness.table(header, map(row, [*cases, "attack"]))
 
 
 class MultipliedResidual(TRACER):
@@ -179,8 +178,4 @@ def _residuals() -> Iterator[list[Any]]:
 
 
 if __name__ == "__main__":
-    parts: dict[str, Any] = {"learn": learn, "table": table, "speed": speed, "variants": variants}
-    part, *arguments = sys.argv[1:] or ["learn"]
-    if part not in parts:
-        raise SystemExit(__doc__)
-    parts[part](*arguments)
+    harness.run_parts([learn], on_request=[table, speed, variants])

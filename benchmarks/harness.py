@@ -132,11 +132,11 @@ def by_seed(values: Sequence[float]) -> str:
     return f"{spread(values)} ({'; '.join(f'{value:,.0f}' for value in values)})"
 
 
-def run_parts(parts: Sequence[Callable[[], None]]) -> None:
-    """Runs those that the command line names, or else all."""
-    named = {part.__name__: part for part in parts}
+def run_parts(parts: Sequence[Callable[[], None]], on_request: Sequence[Callable[[], None]] = ()) -> None:
+    """Runs those that the command line names, or else all of `parts`. `on_request` are run only if named."""
+    named = {part.__name__: part for part in [*parts, *on_request]}
     if not named.keys() >= set(sys.argv[1:]):
         raise SystemExit(f"The parts are: {', '.join(named)}.")
-    for name in sys.argv[1:] or named:
+    for name in sys.argv[1:] or [part.__name__ for part in parts]:
         named[name]()
         print()

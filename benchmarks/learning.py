@@ -38,21 +38,6 @@ def offline() -> None:
     harness.table(["Random Pendulum data", "Return"], [*rows, ["d3rlpy's IQL", spread(list(map(theirs, seeds)))]])
 
 
-def exorl() -> None:
-    """Data from learning to walk, relabelled to teach standing."""
-    source = train(
-        "walker-source", algo="sac", env="walker_walk", training_steps=40_000, eval_interval=5000, eval_episodes=1
-    )
-    sources = ["random", *(f"{source}@{step}" for step in range(5000, 40_001, 5000))]
-    dataset = recorded.dataset("walker-walk", sources, episodes=90, noise=0.3)
-    task = {"dataset": dataset, "env": "walker_stand", "episodes": 10, "training_steps": 15_000}
-    rows = [[algo, final_return(f"walker-stand-{algo}", algo=algo, **task)] for algo in ("bc", "td3")]
-    chance = remembered(
-        "walker-stand-random", lambda: lfd.collect("random", env="walker_stand", episodes=10).returns.mean()
-    )
-    harness.table(["walker_stand from walker_walk data", "Return"], [["random actions", chance], *rows])
-
-
 def rlpd() -> None:
     """Steps until an evaluation of 20 episodes first passes -250."""
     common = {"env": "Pendulum-v1", "random_actions": 200, "update_every": 1, "eval_interval": 100, "eval_episodes": 20}
@@ -103,4 +88,4 @@ def pixels() -> None:
 
 if __name__ == "__main__":
     compiled.select_device("cpu", threads=1)
-    harness.run_parts([offline, exorl, rlpd, pixels])
+    harness.run_parts([offline, rlpd, pixels])

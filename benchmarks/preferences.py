@@ -4,7 +4,6 @@ python -m benchmarks.preferences halfcheetah | metaworld | speed
 """
 
 import math
-import sys
 import timeit
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -119,7 +118,7 @@ def relabelling(run: Run, dataset: Path) -> tuple[float, float]:
     return relabeller.block_rows / fastest(lambda: relabeller.block(0)), work / relabeller.piece_rows
 
 
-def speed(*models: str) -> None:
+def speed() -> None:
     dataset, peak = halfcheetah_mixed(), flops.peak_gflops()
 
     def row(algo: str) -> list[Any]:
@@ -130,11 +129,8 @@ def speed(*models: str) -> None:
 
     print(f"Peak: {peak:.0f} GFLOPS\n")
     header = ["Model", "Updates/s", "Of peak", "Rows relabelled/s", "MFLOP a row", "Of peak"]
-    harness.table(header, map(row, models or MODELS))
+    harness.table(header, map(row, MODELS))
 
 
 if __name__ == "__main__":
-    parts: dict[str, Callable[..., None]] = {"halfcheetah": halfcheetah, "metaworld": metaworld, "speed": speed}
-    if not sys.argv[1:] or sys.argv[1] not in parts:
-        raise SystemExit(__doc__)
-    parts[sys.argv[1]](*sys.argv[2:])
+    harness.run_parts([halfcheetah], on_request=[metaworld, speed])
