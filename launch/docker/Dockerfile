@@ -4,7 +4,7 @@ FROM python:3.11-slim-bookworm
 # Rendering, for pixels and video. Debian keeps only the newest version of a package, so it cannot be pinned.
 # hadolint ignore=DL3008
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends libosmesa6 \
+    && apt-get install --yes --no-install-recommends libegl1 libegl-mesa0 libgl1-mesa-dri libopengl0 \
     && rm -rf /var/lib/apt/lists/*
 
 WORKDIR /opt/lfd

@@ -29,7 +29,7 @@ available_node_types:
       IamInstanceProfile: {Name: PROFILE_WITH_BUCKET_ACCESS}
 
 setup_commands:
-  - sudo apt-get update && sudo apt-get -o DPkg::Lock::Timeout=600 install --yes git python3-venv libosmesa6
+  - sudo apt-get update && sudo apt-get -o DPkg::Lock::Timeout=600 install --yes git python3-venv libegl1 libegl-mesa0 libgl1-mesa-dri libopengl0
   - test -d ~/checkout || git clone REPOSITORY_URL ~/checkout
   - cd ~/checkout && git checkout COMMIT_OR_TAG && python3 -m venv .venv
   - cd ~/checkout && .venv/bin/pip install --constraint requirements.txt ".[ray]" "ray[default]" boto3

@@ -14,7 +14,7 @@ workdir: .
 setup: |
   set -e
   sudo apt-get update
-  sudo apt-get -o DPkg::Lock::Timeout=600 install --yes libosmesa6
+  sudo apt-get -o DPkg::Lock::Timeout=600 install --yes libegl1 libegl-mesa0 libgl1-mesa-dri libopengl0
   uv venv --python 3.11 --allow-existing ~/lfd-venv
   uv pip install --python ~/lfd-venv/bin/python --constraint requirements.txt .
 

@@ -6,7 +6,7 @@ cd /opt/lfd
 # The marker comes last, so an install that was preempted starts over.
 if [ ! -e .venv/installed ]; then
   apt-get -o DPkg::Lock::Timeout=600 update
-  apt-get -o DPkg::Lock::Timeout=600 install --yes --no-install-recommends python3-venv libosmesa6
+  apt-get -o DPkg::Lock::Timeout=600 install --yes --no-install-recommends python3-venv libegl1 libegl-mesa0 libgl1-mesa-dri libopengl0
   python3 -m venv --clear .venv
   .venv/bin/pip install --constraint requirements.txt .
   sync

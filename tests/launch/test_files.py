@@ -19,6 +19,7 @@ from ruamel.yaml import YAML
 
 from lfd import errors, yamltext
 from lfd.cli.command import parse
+from lfd.envs import graphics
 from lfd.run.settings import resolve
 from lfd.sweep import plan
 from tests.running import ROOT
@@ -78,6 +79,11 @@ def test_the_unit_restarts_only_what_can_go_on():
     never = set(map(int, unit["Service"]["RestartPreventExitStatus"].split()))
     assert never == HOPELESS | {errors.Error.status, errors.Interrupted.status}
     assert int(unit["Service"]["RestartForceExitStatus"]) == errors.Preempted.status
+
+
+@pytest.mark.parametrize("name", ["docker/Dockerfile", "systemd/install.sh", "skypilot/task.yaml", "ray/cluster.yaml"])
+def test_a_machine_gets_the_packages_that_rendering_asks_for(name):
+    assert graphics._INSTALL.partition(" install ")[2] in (LAUNCH / name).read_text()
 
 
 def test_the_dockerfile_passes_hadolint():
