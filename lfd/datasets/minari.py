@@ -16,7 +16,6 @@ from lfd.datasets.table import Column, Table, reading
 from lfd.errors import BadInput
 
 DATA, METADATA = "main_data.hdf5", "metadata.json"
-_LAYOUT_VERSION = "0.5.3"
 _EPISODE = re.compile(r"episode_(\d+)")
 
 
@@ -105,7 +104,7 @@ def _in_order(value: Any, space: dict[str, Any]) -> Any:
             np.dtype(bool),
             lambda size: (block.reshape(-1, 1) - start == np.arange(count) for block in value.blocks(size)),
         )
-    if kind == "Box" and len(shape) == 3 and space["dtype"] == "uint8" and len(value.shape) < 3:
+    if kind == "Box" and len(shape) in (2, 3) and space["dtype"] == "uint8" and len(value.shape) < 3:
         return Column((value.shape[0], *shape), np.dtype(np.uint8), lambda size: _decoded(value.blocks(size)))
     if kind not in ("Box", "MultiBinary", None):
         raise ValueError(f"{kind} spaces are not supported")
@@ -156,7 +155,7 @@ def write(episodes: Episodes, folder: Path, final: Path, action_bounds: tuple[np
     observation_space = next(iter(boxes.values())) if len(boxes) == 1 else {"type": "Dict", "subspaces": boxes}
     metadata = {
         "dataset_id": name if re.search(r"-v\d+$", name) else f"{name}-v0",
-        "minari_version": _LAYOUT_VERSION,
+        "minari_version": "0.5.4" if "pixels" in seen else "0.5.3",  # until 0.5.4, all frames were taken for JPEG
         "data_format": "hdf5",
         "jpeg_encoding": False,
         "total_episodes": len(episodes.lengths),

@@ -60,6 +60,12 @@ def test_jpeg_frames_decode_as_in_minari():
     np.testing.assert_array_equal(loaded("test/set-v0").frames, expected)
 
 
+def test_grey_jpeg_frames_become_vectors_of_their_pixels():
+    _record(spaces.Box(0, 255, (32, 40), np.uint8), count=2)
+    expected = np.concatenate([episode.observations for episode in minari.load_dataset("test/set-v0")])
+    np.testing.assert_array_equal(loaded("test/set-v0").observations, expected.reshape(-1, 32 * 40))
+
+
 @pytest.mark.parametrize(("key", "rows"), [("observations", 3), ("rewards", 4), ("terminations", 2)])
 def test_an_array_of_unexpected_length_names_file_episode_and_key(tmp_path, key, rows):
     _record(spaces.Box(-1, 1, (2,)), count=3)
