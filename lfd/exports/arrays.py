@@ -1,6 +1,8 @@
 """The formats that hold a policy as arrays: NumPy's npz, and Orbax."""
 
 import logging
+import os
+import re
 from pathlib import Path
 
 import numpy as np
@@ -22,8 +24,13 @@ def npz(policy: Portable, path: Path) -> None:
 
 def orbax(policy: Portable, path: Path) -> None:
     """A checkpoint of Orbax's StandardCheckpointer."""
-    with imports.require("orbax.checkpoint", "orbax").StandardCheckpointer() as checkpointer:
-        checkpointer.save(path.absolute(), _tree(policy))
+    try:
+        with imports.require("orbax.checkpoint", "orbax").StandardCheckpointer() as checkpointer:
+            checkpointer.save(path.absolute(), _tree(policy))
+    except ValueError as error:  # how TensorStore reports a failed write
+        if not (code := re.search(r"os_error_code='(\d+)'", str(error))):
+            raise
+        raise OSError(int(code[1]), os.strerror(int(code[1]))) from error
 
 
 def _tree(policy: Portable) -> Tree:

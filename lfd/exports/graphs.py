@@ -1,9 +1,10 @@
 """The formats that hold a policy as a TensorFlow graph: SavedModel, TF-Agents' policy, and TFLite."""
 
 import contextlib
+import errno
 import io
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,8 @@ def savedmodel(policy: Portable, path: Path) -> None:
     model = tf.Module()
     model.__call__ = tf.function(lambda *arrays: act(dict(zip(names, arrays, strict=True))), specs, autograph=False)
     serve = tf.function(lambda *arrays: {"action": model.__call__(*arrays)}, specs, autograph=False)
-    tf.saved_model.save(model, str(path), signatures=serve)
+    with _saving():
+        tf.saved_model.save(model, str(path), signatures=serve)
 
 
 def tflite(policy: Portable, path: Path) -> None:
@@ -57,7 +59,18 @@ def tf_agents(policy: Portable, path: Path) -> None:
         library.specs.BoundedTensorSpec(policy.low.shape, tf.float32, policy.low, policy.high, "action"),
     )
     step = tf.Variable(policy.step, dtype=tf.int64, trainable=False)
-    library.policies.PolicySaver(greedy, train_step=step).save(str(path))
+    saver = library.policies.PolicySaver(greedy, train_step=step)
+    with _saving():
+        saver.save(str(path))
+
+
+@contextlib.contextmanager
+def _saving() -> Iterator[None]:
+    """TensorFlow reports a failed write with errors of its own."""
+    try:
+        yield
+    except tf.errors.OpError as error:
+        raise OSError(errno.EIO, error.message.partition("\n")[0].rpartition("; ")[2]) from error
 
 
 def _specs(policy: Portable, rows: int | None) -> list[Any]:

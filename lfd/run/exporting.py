@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from lfd.exports.portable import Portable
     from lfd.run.policy import Policy
 
-_CODE = ("algo", "actor_network", "critic_network", "env", "env_wrappers")
 _ARRAYS = ("npz", "orbax")
 
 
@@ -44,8 +43,9 @@ def export(run: str | os.PathLike[str], out: str | os.PathLike[str], **settings:
 
     Takes the flags of `lfd export`, and again any settings that name the user's own code.
     """
-    code = {name: settings.pop(name) for name in _CODE if name in settings}
-    chosen = fields.build(ExportSettings, settings | {"out": out})
+    own = fields.declared(ExportSettings)
+    code = {name: value for name, value in settings.items() if name not in own}
+    chosen = fields.build(ExportSettings, {name: settings[name] for name in own if name in settings} | {"out": out})
     path = _destination(chosen.out)
     by_ending = {".npz": "npz", ".tflite": "tflite"}.get(path.suffix.lower())
     format = chosen.format or by_ending or "savedmodel"
@@ -55,6 +55,9 @@ def export(run: str | os.PathLike[str], out: str | os.PathLike[str], **settings:
         raise BadInput(f"The format is {format}, but {path} is named like a {by_ending} file. Change one of them.")
     if chosen.learner and format not in _ARRAYS:
         raise BadInput(f"Only orbax and npz can hold the learner, not {format}.")
+    from lfd.run.policy import require_known
+
+    require_known(code, own)
     portable = _portable(Run(run, code), chosen)
     write = getattr(importlib.import_module(f"lfd.exports.{'arrays' if format in _ARRAYS else 'graphs'}"), format)
     with _staged(path) as staged:

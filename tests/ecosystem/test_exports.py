@@ -1,7 +1,7 @@
 import pytest
 
 from tests.exports import sources
-from tests.exports.runtimes import assert_same_actions, case
+from tests.exports.runtimes import assert_no_room, assert_same_actions, case
 
 NEEDS = {"tf_agents": "tf_agents", "orbax": "orbax.checkpoint", "tflite": "ai_edge_litert"}
 
@@ -20,3 +20,10 @@ def test_orbax_holds_a_pixel_learner(data, tmp_path):
     case(sources.pixels(data, False), tmp_path / "all", "orbax", learner=True)
     tree = ocp.StandardCheckpointer().restore(tmp_path / "all")
     assert tree["learner"]["critic_target"]["trunk"][0][0]["w"].shape == (9 * 9, 4) and tree["step"] == 20
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("format", ["tf_agents", "orbax"])
+def test_a_write_that_fails_inside_the_library_is_a_storage_error(format, data, tmp_path):
+    pytest.importorskip(NEEDS[format], reason=f"needs the package {NEEDS[format]}")
+    assert_no_room(sources.normalized(data), format, tmp_path)

@@ -7,6 +7,7 @@ import numpy as np
 
 import lfd
 from tests import manual
+from tests.running import command
 
 NUMPY = next(block for block in manual.blocks("exports.md") if "def act(" in block)
 LOADERS = {
@@ -83,3 +84,10 @@ def assert_same_actions(format, cases):
     assert "custom gradient" not in result.stderr
     for path, _, expected in cases:
         np.testing.assert_allclose(np.load(f"{path}.npy"), expected, atol=2e-5, err_msg=str(path))
+
+
+def assert_no_room(run, format, folder):
+    """A limit on the size of files stands in for a full disk."""
+    words = ["export", run, f"--format={format}", f"--out={folder / 'policy'}"]
+    errors = command(*words, before=["prlimit", "--fsize=300"], env={"PYTHONDONTWRITEBYTECODE": "1"}, status=74)[1]
+    assert "File too large" in errors.splitlines()[-1] and not list(folder.iterdir())

@@ -1,3 +1,4 @@
+import dataclasses
 import json
 
 import gymnasium
@@ -6,6 +7,7 @@ import pytest
 from gymnasium.wrappers import NormalizeObservation, NormalizeReward
 
 import lfd
+from lfd.agents.bc import BC
 from lfd.cli.export import COMMAND
 from lfd.exports import arrays
 from tests.exports import runtimes, sources
@@ -76,6 +78,26 @@ def test_a_bad_request_writes_nothing(out, settings, message, data, tmp_path):
     with pytest.raises(lfd.BadInput, match=message):
         lfd.export(sources.normalized(data), out and tmp_path / out, **settings)
     assert files(tmp_path) == {tmp_path / "taken": b"mine"}
+
+
+@dataclasses.dataclass(frozen=True)
+class HookedSettings(BC.Settings):
+    hook: str | None = lfd.setting(None, "", code=True)
+
+
+class Hooked(BC):
+    Settings = HookedSettings
+
+
+def test_an_agent_s_own_code_setting_is_given_again(data, tmp_path):
+    code = {"algo": Hooked, "hook": f"{__name__}:Doubled"}
+    run = lfd.train(**code, dataset=data.pendulum, hidden_dims=[4], training_steps=0, save_dir=tmp_path / "run")
+    assert lfd.export(str(run), tmp_path / "p.npz", **code)["actions"] == 1
+
+
+@pytest.mark.full
+def test_a_write_that_fails_inside_tensorflow_is_a_storage_error(data, tmp_path):
+    runtimes.assert_no_room(sources.normalized(data), "savedmodel", tmp_path)
 
 
 def test_a_failed_export_leaves_nothing(data, tmp_path, monkeypatch):
