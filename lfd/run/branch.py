@@ -35,7 +35,7 @@ def _take(parent: Run, record: log.Record, loop: Loop) -> Start:
     if learner.layout(state) != learner.layout(loop.learner.first):
         fresh = _fresh(loop, _with_policy(loop.learner.first, policy, source))
         hint = " Only full checkpoints hold more; --keep_every keeps them." if checkpoint.kind == "snapshot" else ""
-        logger.info("Took only the policy from %s, and starts at step 0.%s", source, hint)
+        logger.info("Took only the policy from %s, with its observation scaling, and starts at step 0.%s", source, hint)
         return fresh, None, None
     changed = run_settings.changes(now, record.header, checkpoint.step)
     for name in sorted(changed.keys() & {"normalize_observations", "pretrain_steps"}):
@@ -43,19 +43,27 @@ def _take(parent: Run, record: log.Record, loop: Loop) -> Start:
     if now.mode != run_settings.mode_of(now.agent_class, before.get("dataset") is not None):
         logger.info("Took only the learner from %s, whose steps were of another kind.", source)
         return _fresh(loop, state), None, None
+    collected = not now.offline or checkpoint.step > before["training_steps"]
+    if collected and before["env"] != plain("env", now.env):
+        logger.info("Took only the learner from %s, whose replay rows are another task's.", source)
+        return _fresh(loop, state), None, None
     if checkpoint.step > now.last_step:
         raise BadInput(f"init_from is at step {checkpoint.step}, past training_steps. Raise training_steps.")
     task = [name for name in fields.declared(EnvSettings) if name in now.values]
+    altered = [name for name in task if before.get(name) != plain(name, now.values[name])]
     try:
-        reason = loop.load(contents, all(before.get(name) == plain(name, now.values[name]) for name in task))
+        reason = loop.load(contents, not altered)
     except Damaged as error:
         if log.moved(parent.store, record.number):
             raise
         logger.warning("%s Took only the learner from %s.", error, source)
         return _fresh(loop, state), None, None
     logger.info("Took the full state from %s.", source)
+    if collected and altered:
+        logger.warning("Its replay rows are kept, though they were collected with another %s.", " and ".join(altered))
     # With other settings or data this is another computation, which the parent's probe says nothing about.
     same = not changed and loop.job.inputs == record.header["inputs"]
+    same &= before.get("schedule_steps") == now.values.get("schedule_steps")
     return loop, checkpoint.info | ({} if same else {"machine": None}), reason
 
 

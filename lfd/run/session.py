@@ -154,7 +154,9 @@ def _warn_of_limits(job: Job) -> None:
         logger.warning("This run will not resume exactly: %s.", reason)
     if settings.last_step > (schedule := settings.values.get("schedule_steps", settings.last_step)):
         logger.warning(
-            "The learning-rate schedule ends at update %d (schedule_steps), and stays at its last rate.", schedule
+            "The policy will not change after update %d (schedule_steps), where its learning rate reaches 0. "
+            "To train it further, branch with --init_from and a longer --schedule_steps.",
+            schedule,
         )
 
 

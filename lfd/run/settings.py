@@ -48,6 +48,12 @@ _INPUTS = ("dataset", "attacker", "reward_model", "labels", "init_from")
 _PIXELS = {"image_size", "cameras", "pixel_state", "frame_stack", "cnn_channels", "latent_dim", "shift_pad"}
 _TASK = {"env", "env_kwargs", "pixels", "action_repeat", "image_size"}
 _FINE_TUNING = {*fields.declared(groups.OnlineSettings), "utd_ratio", "offline_ratio"}
+_REWARDING = {*fields.declared(groups.RewardSettings), "normalize_rewards", "reward_model"}
+_BUILT_IN_NETWORKS = {
+    "actor_dropout": "actor_network",
+    "critic_dropout": "critic_network",
+    "critic_layer_norm": "critic_network",
+}
 
 NOT_STORED = {
     *("save_dir", "config", "stop_at", "cache_dir", "allow_code_change", "expect_digest", "threads", "progress"),
@@ -200,19 +206,22 @@ def resolve(given: Mapping[str, Any], header: Mapping[str, Any] | None = None, b
     chosen |= given
     if branch and news.keys() & {"dataset", *_TASK}:  # what the parent took from its task is taken afresh
         derived = {name: value for name, value in derived.items() if name not in _TASK}
+    length = chosen["training_steps"] + chosen.get("online_steps", 0)
+    if branch and news.keys() & {"training_steps", "online_steps"} and length > derived.get("schedule_steps", length):
+        del derived["schedule_steps"]  # past the parent's schedule, the learning rate would be 0
     for name, value in list(derived.items()):
         if name not in declared or (branch and name in news):
             del derived[name]
         elif plain(name, chosen[name]) == value:  # typing what was derived is no change
             chosen[name] = declared[name].parse(stored[name])
     settings = Settings(agent, mode, chosen, {name: declared[name].parse(value) for name, value in derived.items()})
-    _check(settings, given)
+    _check(settings, news)
     return settings
 
 
 def _require_same_parent(stored: str | None, given: str | None) -> None:
     """The parent may have gone, or be at another path on this machine, so only its name is compared."""
-    if given is not None and os.path.basename(stored or "") != os.path.basename(given.rstrip("/")):
+    if given is not None and os.path.basename((stored or "").rstrip("/")) != os.path.basename(given.rstrip("/")):
         raise _changed({"init_from": (stored, given)})
 
 
@@ -289,11 +298,12 @@ def _with_or_without_dataset(agent: type[Agent]) -> set[str]:
     return {name for has_dataset in (False, True) for name in applicable(agent, mode_of(agent, has_dataset))}
 
 
-def _check(settings: Settings, given: Mapping[str, Any]) -> None:
+def _check(settings: Settings, news: Mapping[str, Any]) -> None:
+    """`news` are the given settings that the stored run, if there is one, does not hold already."""
     for group in (settings.agent_class.Settings, *BY_MODE[settings.mode], *ALWAYS):
         settings.group(group)
     settings.stored()
-    changed = {name for name, value in given.items() if name != "dataset" and value != settings.declared[name].default}
+    changed = {name for name, value in news.items() if name != "dataset" and value != settings.declared[name].default}
     if settings.mode == "offline" and not settings.online_steps:
         for name in sorted(changed & _FINE_TUNING):
             hint = " To use less of the dataset, give dataset_size." if name == "replay_buffer_size" else ""
@@ -302,6 +312,12 @@ def _check(settings: Settings, given: Mapping[str, Any]) -> None:
         for name in sorted(changed & _PIXELS):
             raise BadInput(f"{name} applies only with pixels.")
     algo = plain("algo", settings.algo)
+    if not settings.agent_class.needs_rewards:
+        for name in sorted(changed & _REWARDING):
+            raise BadInput(f"{name} does not apply to {algo}, which uses no rewards.")
+    for name, own in _BUILT_IN_NETWORKS.items():
+        if name in changed and settings.values[name] and settings.values.get(own):
+            raise BadInput(f"{name} applies only to the built-in network. Make it part of your {own}.")
     if settings.mode == "online" and settings.env is None:
         raise BadInput(f"{algo} needs an environment, such as --env=Pendulum-v1.")
     if settings.mode != "online" and settings.dataset is None:

@@ -6,6 +6,7 @@ import os
 import shutil
 from pathlib import Path
 
+import gymnasium
 import pytest
 
 import lfd
@@ -159,6 +160,28 @@ def test_a_branch_with_another_update_ratio_makes_no_burst_of_updates(data, tmp_
     branch = lfd.train(init_from=f"{data.td3}@160", utd_ratio=3, actor_lr=1e-4, require_exact=True, save_dir=tmp_path)
     assert branch.status()["updates"] == (154 - 50) + 3 * (238 - 154)
     assert lfd.diff(data.td3, branch)["step"] == 180
+
+
+def test_a_branch_onto_another_task_leaves_the_parent_s_rewards_behind(data, tmp_path, caplog):
+    def unrewarded():
+        return gymnasium.wrappers.TransformReward(gymnasium.make("Pendulum-v1"), lambda reward: 0.0)
+
+    branch = lfd.train(init_from=data.td3, env=unrewarded, training_steps=40, eval_interval=0, save_dir=tmp_path / "a")
+    assert branch.metrics[0]["learner_hash"] == lfd.Run(data.td3).metrics[-1]["learner_hash"]
+    assert lfd.collect(branch, replay=True).rewards.tolist() == [0] * 40
+    lighter = lfd.train(init_from=data.td3, env_kwargs={"g": 5}, training_steps=241, save_dir=tmp_path / "b")
+    assert len(lfd.collect(lighter, replay=True).rewards) == 241 and "another env_kwargs" in caplog.text
+
+
+def test_a_longer_branch_goes_on_learning_past_its_parent_s_schedule(data, tmp_path, caplog):
+    given = SMALL | {"algo": "iql", "dataset": data.pendulum, "training_steps": 20, "eval_interval": 0}
+    parent = lfd.train(**given, save_dir=tmp_path / "parent")
+    action = parent.policy()([1, 0, 2])
+    branch = lfd.train(init_from=parent, training_steps=40, save_dir=tmp_path / "branch")
+    assert branch.settings["schedule_steps"] == 40 and branch.status()["exact"]
+    assert branch.policy()([1, 0, 2]) != action and "will not change" not in caplog.text
+    assert lfd.train(save_dir=parent, training_steps=40).policy()([1, 0, 2]) == action
+    assert "will not change after update 20" in caplog.text
 
 
 def test_another_algorithm_takes_the_policy_if_it_fits(data, tmp_path, caplog):

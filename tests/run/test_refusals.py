@@ -125,6 +125,27 @@ def test_collecting_settings_need_online_steps():
         run_settings.resolve({"algo": "iql", "dataset": "x", "replay_buffer_size": 500})
 
 
+@pytest.mark.parametrize(
+    ("given", "idle", "message"),
+    [
+        ({"algo": "bc", "dataset": "x"}, {"normalize_rewards": True}, "uses no rewards"),
+        ({"algo": "iql", "dataset": "x", "actor_network": "nets:own"}, {"actor_dropout": 0.1}, "only to the built-in"),
+    ],
+)
+def test_a_setting_that_would_be_ignored_is_refused_unless_the_run_holds_it(given, idle, message):
+    with pytest.raises(lfd.BadInput, match=message):
+        run_settings.resolve(given | idle)
+    header = run_settings.resolve(given).stored()
+    header["settings"] |= idle
+    assert run_settings.resolve(given | idle, header).stored() == header
+
+
+def test_a_branch_of_a_bucket_resumes_with_the_address_as_first_typed():
+    given = TD3 | {"init_from": "s3://bucket/parent/"}
+    header = run_settings.resolve(given).stored()
+    assert run_settings.resolve(given, header).stored() == header
+
+
 def test_switches_take_absl_s_negative_and_other_flags_need_a_value():
     assert not run_settings.resolve(
         {"algo": "TD3+BC", "dataset": "x", "nonormalize_observations": True}
