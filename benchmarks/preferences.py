@@ -18,7 +18,7 @@ from lfd.envs.metaworld import scripted_policy
 from lfd.nn.backend import tf
 from lfd.preemption.stop import Stop
 from lfd.preferences import queries
-from lfd.run import compiled, learner, preferring, session, settings
+from lfd.run import compiled, learner, relabelling, session, settings
 from lfd.run.stored import Run
 
 FOLDER = harness.WORK / "preferences"
@@ -53,7 +53,7 @@ def train(name: str, dataset: Path, **given: Any) -> Run:
 
 def fresh_accuracy(run: Run, dataset: Path) -> float:
     """The share of new pairs, used neither to train nor to choose the best model, that are ranked as by the teacher."""
-    stored, episodes = preferring.StoredModel(str(run)), load.load(dataset)
+    stored, episodes = relabelling.StoredModel(str(run)), load.load(dataset)
     pairs = queries.scripted(episodes, stored.length, FRESH_PAIRS, seed=1, ties="equal", skip_ties=1)
     actions = stored.actions(episodes, stored.spec)
     stored.model.held_out = queries.segments(episodes, actions, pairs)
@@ -109,11 +109,11 @@ def updating(given: dict[str, Any]) -> tuple[float, float]:
         return count / fastest(lambda: job.learner.update(carried, job.sampler.batches(0, count), keys, 0, True)), work
 
 
-def relabelling(run: Run, dataset: Path) -> tuple[float, float]:
+def relabelling_speed(run: Run, dataset: Path) -> tuple[float, float]:
     """Rows a second, and the GFLOP of matrix products in a row."""
-    stored, episodes = preferring.StoredModel(str(run)), load.load(dataset)
+    stored, episodes = relabelling.StoredModel(str(run)), load.load(dataset)
     chosen = settings.resolve({"algo": "iql", "dataset": dataset})
-    relabeller = preferring.Relabeller(stored, episodes, stored.actions(episodes, stored.spec), chosen)
+    relabeller = relabelling.Relabeller(stored, episodes, stored.actions(episodes, stored.spec), chosen)
     work = flops.program_gflop(relabeller.compiled.program(), [relabeller.calls, stored.length])
     return relabeller.block_rows / fastest(lambda: relabeller.block(0)), work / relabeller.piece_rows
 
@@ -124,7 +124,7 @@ def speed() -> None:
     def row(algo: str) -> list[Any]:
         given = {"algo": algo, "dataset": dataset, **LABELS, "validation_share": 0}
         run = lfd.train(**given, training_steps=1, save_dir=FOLDER / "speed" / algo, progress=False)
-        (updates, work), (rows, row_work) = updating(given), relabelling(run, dataset)
+        (updates, work), (rows, row_work) = updating(given), relabelling_speed(run, dataset)
         return [algo, updates, f"{updates * work / peak:.0%}", rows, row_work * 1000, f"{rows * row_work / peak:.0%}"]
 
     print(f"Peak: {peak:.0f} GFLOPS\n")

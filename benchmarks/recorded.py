@@ -15,16 +15,12 @@ def policy(name: str) -> Callable[[np.ndarray], np.ndarray]:
     with np.load(real_data() / "policies" / f"{name}.npz") as file:
         p = dict(file)
 
-    def cs285(observation: np.ndarray) -> np.ndarray:
+    def act(observation: np.ndarray) -> np.ndarray:
         padded = np.pad(observation, (0, len(p["obs_mean"]) - len(observation)))
         x = (padded - p["obs_mean"]) / (p["obs_std"] + 1e-6)
         return np.tanh(np.tanh(x @ p["w0"] + p["b0"]) @ p["w1"] + p["b1"]) @ p["w2"] + p["b2"]
 
-    def sb3(observation: np.ndarray) -> np.ndarray:
-        hidden = np.maximum(np.maximum(observation @ p["w0"] + p["b0"], 0) @ p["w1"] + p["b1"], 0)
-        return np.tanh(hidden @ p["w2"] + p["b2"])
-
-    return cs285 if "obs_mean" in p else sb3
+    return act
 
 
 def dataset(name: str, source: Any, **settings: Any) -> Path:

@@ -1,9 +1,11 @@
 """Child processes that run one of lfd's modules."""
 
 import os
+import pickle
 import subprocess
 import sys
-from collections.abc import Mapping
+import threading
+from collections.abc import Callable, Mapping
 from typing import Any
 
 
@@ -17,6 +19,18 @@ def start(module: str, *arguments: str, variables: Mapping[str, str] = {}, **opt
         env={**os.environ, **path, **variables},
         **options,
     )
+
+
+def receive(when_orphaned: Callable[[], object]) -> Any:
+    """In a child: what its parent has pickled to it. `when_orphaned` is called, on a thread, once the parent ends."""
+    sent = pickle.load(sys.stdin.buffer)
+
+    def watch() -> None:
+        os.read(sys.stdin.fileno(), 1)
+        when_orphaned()
+
+    threading.Thread(target=watch, daemon=True).start()
+    return sent
 
 
 def usable_cores() -> list[int]:

@@ -52,7 +52,7 @@ class Flag:
 
 
 def needless(reason: str, type: Any = str) -> Flag:
-    """A flag that is accepted so that old scripts run, with a line saying why it changes nothing."""
+    """An original flag for an output that lfd always writes, or keeps elsewhere. It prints a line that says where."""
 
     def note(value: Any, flags: SimpleNamespace) -> Settings:
         logging.getLogger("lfd").info("%s", reason)
@@ -128,7 +128,8 @@ class Program:
         agent = registry.find(algo)
         known = {*run_settings.any_mode(), *run_settings.applicable(agent, agent.kind), *self.declared()}
         for name in given.keys() - known:
-            raise fields.unknown("flag", name, known)
+            if name.removeprefix("no").lstrip("_") not in known:  # absl's --noNAME
+                raise fields.unknown("flag", name, known)
         if preset := agent.presets.get(str((config | given).get("preset")).lower()):
             # To lfd a flag's default looks typed, and would hide what the preset was chosen for.
             covered = preset(fixed | defaults | chosen) if callable(preset) else preset

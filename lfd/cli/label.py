@@ -11,7 +11,7 @@ from lfd.datasets.episodes import Episodes
 from lfd.envs.settings import EnvSettings
 from lfd.errors import BadInput
 from lfd.fields import setting
-from lfd.preferences.settings import MAX_LENGTH, MAX_PAIRS
+from lfd.preferences.settings import DEFAULT_SEED, MAX_LENGTH, MAX_PAIRS
 
 
 @dataclasses.dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Options(load.Reading):
     labels: str | None = setting(None, "The CSV file to write, or to go on with. Required.")
     num_query: int = setting(500, "Labels wanted in all, not counting skips.", low=1, high=MAX_PAIRS)
     query_len: int | None = setting(None, "Steps in a clip. Default: the file's, or 25.", low=1, high=MAX_LENGTH)
-    data_seed: int = setting(42, "Chooses the pairs.", low=0)
+    data_seed: int = setting(DEFAULT_SEED, "Chooses the pairs.", low=0)
     env: str | None = setting(None, "Draws stored simulator states. Default: the one that the dataset names.")
     env_kwargs: dict[str, Any] = setting({}, "Arguments for the environment.")
     cameras: tuple[str, ...] = setting((), "A MuJoCo camera, by name or number. Default: the task's usual one.")

@@ -1,30 +1,27 @@
 """The process that a sweep starts for one run. Its settings and cores come on standard input."""
 
 import os
-import pickle
 import signal
 import sys
-import threading
 from collections.abc import Sequence
 
+from lfd import children
 from lfd.cli import main
 from lfd.errors import Preempted
 
 
-def _stop_with_parent(pipe: int) -> None:
-    os.read(pipe, 1)
+def _stop() -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())  # nobody may be reading it any more
     os.kill(os.getpid(), signal.SIGTERM)
 
 
 def _train(argv: Sequence[str]) -> None:
     try:
-        settings, cores = pickle.load(sys.stdin.buffer)
+        settings, cores = children.receive(_stop)
     except EOFError:
         raise Preempted("The sweep has ended.") from None
     if cores:
-        os.sched_setaffinity(0, cores)  # before any thread starts, so that all inherit it
-    threading.Thread(target=_stop_with_parent, args=(sys.stdin.fileno(),), daemon=True).start()
+        os.sched_setaffinity(0, cores)  # before any thread that computes starts, so that all inherit it
     from lfd.cli.train import train
 
     train(settings)

@@ -10,6 +10,7 @@ MAX_LENGTH = 1000
 MAX_PAIRS = 1_000_000
 DEFAULT_LENGTH = 25
 DEFAULT_PAIRS = 1000
+DEFAULT_SEED = 42
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,7 +22,7 @@ class LabelSettings:
     query_len: int | None = setting(
         None, "Steps in a segment. Default: that of the labels, or 25 if scripted.", low=1, high=MAX_LENGTH
     )
-    data_seed: int = setting(42, "Chooses the scripted pairs, so that they do not vary with seed.", low=0)
+    data_seed: int = setting(DEFAULT_SEED, "Chooses the scripted pairs, so that they do not vary with seed.", low=0)
     use_human_label: bool = setting(True, "Off: keep a file's pairs, but have the scripted teacher label them.")
     teacher_ties: Literal["equal", "first"] = setting("equal", "The scripted label for equal sums: equal or first.")
     skip_ties: float = setting(0.0, "Share of scripted pairs that are redrawn while they are tied.", low=0, high=1)

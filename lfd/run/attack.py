@@ -14,7 +14,7 @@ from lfd.envs.environment import EnvSpec, from_unit, to_unit
 from lfd.errors import BadInput
 from lfd.nn import layers, random
 from lfd.nn.backend import Tensor, tf
-from lfd.run import job, learner, policy
+from lfd.run import learner, policy
 from lfd.run.compiled import Compiled
 from lfd.run.loop import interruptibly
 from lfd.run.stored import Run
@@ -74,8 +74,7 @@ def load(location: str, spec: EnvSpec) -> Attacker:
             return record.header, state, encoding.digest([contents.digests[part] for part in parts])
 
         header, state, fingerprint = log.read(run.store, read)
-        settings, theirs = policy.agent_settings(run, header), job.read_spec(header["spec"])
-        agent = job.build_agent(settings, theirs)
+        settings, theirs, agent = policy.rebuild(run, header)
     except BadInput as error:
         raise BadInput(f"attacker {location} cannot be used. {error}") from None
     if type(agent).q_values is Agent.q_values:

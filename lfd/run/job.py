@@ -116,9 +116,9 @@ class Job:
             self.agent, self.sampler = preferring.prepare(settings, self.agent, episodes, spec, self._depend_on)
             return
         if settings.reward_model:
-            from lfd.run import preferring
+            from lfd.run import relabelling
 
-            episodes = preferring.relabel(settings, episodes, spec, self.check, self._depend_on)
+            episodes = relabelling.with_learned_rewards(settings, episodes, spec, self.check, self._depend_on)
         table = data.table(settings, episodes, actions, spec, self.agent.frame_stack)
         if settings.mode == "imitation":
             chosen = settings.group(demonstrations.DemonstrationSettings)

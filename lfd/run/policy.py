@@ -13,7 +13,7 @@ from lfd.agents.actor_critic import ActorCriticSettings
 from lfd.agents.agent import Agent
 from lfd.checkpoint import log
 from lfd.envs import settings as envs
-from lfd.envs.environment import Environment, from_unit, to_unit
+from lfd.envs.environment import Environment, EnvSpec, from_unit, to_unit
 from lfd.envs.make import make
 from lfd.errors import BadInput
 from lfd.nn.backend import tf
@@ -35,6 +35,12 @@ def agent_settings(run: Run, header: Mapping[str, Any]) -> run_settings.Settings
     return run_settings.resolve(given | {name: stored[name] for name in ("env", "env_wrappers")}, header)
 
 
+def rebuild(run: Run, header: Mapping[str, Any]) -> tuple[run_settings.Settings, EnvSpec, Agent]:
+    """A stored run's agent, with the settings and the task that it was built for."""
+    settings, spec = agent_settings(run, header), job.read_spec(header["spec"])
+    return settings, spec, job.build_agent(settings, spec)
+
+
 def require_known(settings: Mapping[str, Any], others: Iterable[str] = ()) -> None:
     """Beside a stored run, settings may only choose another environment or repeat the user's own code."""
     known = [*_ENV, "algo", "actor_network", "critic_network"]
@@ -52,9 +58,7 @@ class Policy:
 
     def __init__(self, run: Run) -> None:
         self.run, self._header = run, run.header
-        self.settings = agent_settings(run, self._header)
-        self.spec = job.read_spec(self._header["spec"])
-        self.agent = job.build_agent(self.settings, self.spec)
+        self.settings, self.spec, self.agent = rebuild(run, self._header)
         self.load(run)
         self.actor = Actor(self.agent, self.parameters, "/CPU:0")
 

@@ -2,26 +2,18 @@
 
 import logging
 import os
-import pickle
 import sys
-import threading
 
-from lfd import errors
+from lfd import children, errors
 from lfd.preemption import signals
 from lfd.preemption.stop import Stop
-
-
-def _end_with_parent() -> None:
-    os.read(sys.stdin.fileno(), 1)
-    os._exit(errors.Preempted.status)
 
 
 def main() -> None:
     signals.exit_on_signal()
     report = os.dup(sys.stdout.fileno())
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # the user's code may print
-    settings, moment = pickle.load(sys.stdin.buffer)
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+    settings, moment = children.receive(lambda: os._exit(errors.Preempted.status))
     from lfd.run import session, train
 
     def observe(loop: session.Loop) -> None:

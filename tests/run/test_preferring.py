@@ -11,7 +11,7 @@ from lfd.datasets import load, write
 from lfd.datasets.episodes import Episodes
 from lfd.preemption.stop import Stop
 from lfd.preferences import queries, sheet
-from lfd.run import preferring, session, settings
+from lfd.run import relabelling, session, settings
 from tests import running
 from tests.contract.preference_cases import MODELS, trained
 from tests.preferences import reference, samples
@@ -28,6 +28,12 @@ def rewards(**given):
 def start(**given):
     with session.open_job(settings.resolve(given), Stop()) as job:
         return job
+
+
+def test_a_reward_model_s_update_can_be_loaded(tmp_path):
+    given = {"algo": "reward_mr", "labels": "scripted", "num_query": 20, "query_len": 4, "hidden_dims": [4]}
+    run = lfd.train(**given, dataset=samples.episodes([50] * 8), batch_size=6, training_steps=3, save_dir=tmp_path)
+    assert run.load_update(2).batch["preference"].shape == (6,)
 
 
 @pytest.mark.parametrize("algo", ["reward_mr", *(pytest.param(x, marks=pytest.mark.full) for x in list(MODELS)[1:])])
@@ -61,10 +67,10 @@ def test_early_stopping_finishes_the_run(data, tmp_path):
 
 
 def test_relabelling_uses_the_models_window_and_action_scale(data, monkeypatch):
-    monkeypatch.setattr(preferring, "BLOCK_ROWS", 1000)
+    monkeypatch.setattr(relabelling, "BLOCK_ROWS", 1000)
     run, episodes = trained(data, "reward_pt"), load.load(data.pendulum)
     found = rewards(dataset=data.pendulum, reward_model=run, reward_normalization="none", label_mode="mean")
-    stored, observations = preferring.StoredModel(run), episodes.observations[episodes.rows]
+    stored, observations = relabelling.StoredModel(run), episodes.observations[episodes.rows]
     for row in (0, 3, 199, 200, 999, 1000, 1003, 1999, 2000, 2399):
         window = slice(max(row - 5, row - row % 200), row + 1)
         expected = reference.outputs(stored.model, stored.weights, observations[window], episodes.actions[window] / 2)
@@ -72,9 +78,9 @@ def test_relabelling_uses_the_models_window_and_action_scale(data, monkeypatch):
 
 
 def test_a_stopped_relabelling_goes_on_from_its_cache(data, tmp_path, monkeypatch):
-    monkeypatch.setattr(preferring, "BLOCK_ROWS", 512)
+    monkeypatch.setattr(relabelling, "BLOCK_ROWS", 512)
     given = IQL | {"dataset": data.pendulum, "reward_model": trained(data, "reward_pt")}
-    stop, computed, block = threading.Event(), [], preferring.Relabeller.block
+    stop, computed, block = threading.Event(), [], relabelling.Relabeller.block
 
     def counted(self, index):
         computed.append(index)
@@ -82,7 +88,7 @@ def test_a_stopped_relabelling_goes_on_from_its_cache(data, tmp_path, monkeypatc
             stop.set()
         return block(self, index)
 
-    monkeypatch.setattr(preferring.Relabeller, "block", counted)
+    monkeypatch.setattr(relabelling.Relabeller, "block", counted)
     places = {"save_dir": tmp_path / "run", "cache_dir": tmp_path / "cache"}
     with pytest.raises(lfd.Preempted):
         lfd.train(**given, **places, stop=stop)
@@ -100,7 +106,7 @@ def test_a_stopped_relabelling_goes_on_from_its_cache(data, tmp_path, monkeypatc
 
 @pytest.mark.full
 def test_a_killed_relabelling_ends_with_the_same_bytes(data, tmp_path):
-    rng, count = np.random.default_rng(0), 40 * preferring.BLOCK_ROWS
+    rng, count = np.random.default_rng(0), 40 * relabelling.BLOCK_ROWS
     arrays = {"observations": rng.normal(size=(count + 320, 3)), "actions": rng.uniform(-1, 1, (count, 1))}
     episodes = Episodes(**arrays, terminals=np.zeros(count), lengths=np.full(320, 1024))
     write.write(episodes, tmp_path / "big.hdf5", "d4rl")

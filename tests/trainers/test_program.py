@@ -6,6 +6,7 @@ import pytest
 
 import lfd
 import trainers
+from lfd.run import settings as run_settings
 from trainers.program import Flag, Program, device
 
 PROGRAM = Program(
@@ -30,6 +31,10 @@ NEEDED = ["--task=Pendulum-v1", "--save_dir=run"]
 
 def settings(*flags):
     return PROGRAM.settings([*NEEDED, *flags])
+
+
+def test_lfd_s_own_switches_take_absl_s_negative():
+    assert run_settings.resolve(settings("--norequire_exact", "--save_video")).require_exact is False
 
 
 def test_flags_become_settings_in_any_of_absls_spellings():
