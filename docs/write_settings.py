@@ -10,7 +10,8 @@ from lfd.run import settings
 INTRODUCTION = """# Settings
 
 Written by `make docs`. `lfd train --algo=NAME --help` lists those of one algorithm, with its defaults. Each is a
-flag, a key of a `--config` file and an argument of `lfd.train`. Those marked ↻ may change on resume."""
+flag, a key of a `--config` file and an argument of `lfd.train`. Those marked ↻ may change on resume, though
+an input such as `dataset` or `init_from` may only move, and a `preset` may change no other fixed setting."""
 
 
 def _table(declared: Iterable[fields.Field]) -> str:
@@ -36,17 +37,17 @@ def page() -> str:
         agent = registry.find(algo)
         kinds = [kind for kind in reversed(agent.Settings.__mro__) if "__dataclass_fields__" in vars(kind)]
         shared = [kind for kind in kinds if kind in described]
-        known = {name for kind in shared for name in fields.declared(kind)}
+        declared = fields.declared(agent.Settings)
+        known = [name for name in declared if any(fields.declared(kind).get(name) == declared[name] for kind in shared)]
         parts.append(f"## {algo}")
         if shared:
             sources = ", ".join(dict.fromkeys(f"[{described[kind]}](#{described[kind]})" for kind in shared))
-            parts.append(f"Shares settings described under {sources}.")
-        if own := [field for name, field in fields.declared(agent.Settings).items() if name not in known]:
+            parts.append(f"Described under {sources}: {', '.join(f'`{name}`' for name in known)}.")
+        if own := [field for name, field in declared.items() if name not in known]:
             parts.append(_table(own))
         if agent.defaults:
-            parts.append(
-                "Its own defaults: " + ", ".join(f"`{k}={as_text(v)}`" for k, v in agent.defaults.items()) + "."
-            )
+            listed = ", ".join(f"`{name}={as_text(value)}`" for name, value in agent.defaults.items())
+            parts.append(f"In place of the defaults shown: {listed}.")
         described |= {kind: algo for kind in kinds if kind not in described}
     return "\n\n".join(parts)
 
