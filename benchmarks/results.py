@@ -108,6 +108,13 @@ def halfcheetah() -> None:
     compare("halfcheetah", "SBX", "sbx_return")
 
 
+def warm_up() -> None:
+    """TD3 with the 10,000 random steps that the published runs began with."""
+    harness.table(
+        ["", "lfd", "Restarts"], ([algo, final(runs), kills(runs)] for algo, runs in sweep("warm_up").items())
+    )
+
+
 def offline() -> None:
     recorded.halfcheetah_medium()
     compare("offline", "d3rlpy", "d3rlpy_return", "dataset")
@@ -147,4 +154,4 @@ def imitation() -> None:
 
 if __name__ == "__main__":
     WORK.mkdir(parents=True, exist_ok=True)
-    harness.run_parts([halfcheetah, imitation, offline])
+    harness.run_parts([halfcheetah, warm_up, imitation, offline])
