@@ -34,7 +34,7 @@ def _task(flags: SimpleNamespace) -> Settings:
 
 def _learned(flags: SimpleNamespace) -> Settings:
     """The run knows its own type and window, so those two flags are only checked."""
-    from lfd.run.preferring import StoredModel
+    from lfd.run.relabelling import StoredModel
 
     if not flags.ckpt_dir:
         raise BadInput("Give --ckpt_dir: the save_dir of `lfd train --algo=reward_pt`, reward_mr or reward_nmr.")
