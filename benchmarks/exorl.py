@@ -39,11 +39,11 @@ def transfer() -> None:
     harness.table(["walker_stand from walker_walk data", "Return"], [["random actions", chance], *rows])
 
 
-def compare(env: str, forms: dict[str, dict[str, Any]], seeds: int, **common: Any) -> None:
+def compare(env: str, forms: dict[str, dict[str, Any]], **common: Any) -> None:
     common |= SMALL | {"env": env, "training_steps": 10_000, "episodes": 10}
 
     def returns(form: str) -> list[float]:
-        return [final_return(f"{env}-{form}-{seed}", **common | forms[form], seed=seed) for seed in range(seeds)]
+        return [final_return(f"{env}-{form}-{seed}", **common | forms[form], seed=seed) for seed in range(3)]
 
     harness.table([env, "Return"], ([form, by_seed(returns(form))] for form in forms))
 
@@ -59,13 +59,14 @@ def cql() -> None:
     # Averaging log π over the components divides the entropy's weight, and multiplies its target, by their number.
     averaged = {"initial_temperature": 1 / actions, "target_entropy": -(actions**2)}
     forms: dict[str, Any] = {"corrected": {}, "averaged": averaged, "squashed-twice": {"algo": SquashedTwice}}
-    compare("walker_stand", forms, seeds=1, algo="cql", dataset=walking())
+    # The run is 50 times shorter than the preset's, so the temperature must move that much faster.
+    compare("walker_stand", forms, algo="cql", dataset=walking(), temperature_lr=5e-3)
 
 
 def controls() -> None:
     """Relabelling with every control at zero, in a task that charges for them."""
-    env, free = "cartpole_swingup", WORK / "cartpole-random-free.hdf5"
-    dataset = recorded.dataset("cartpole-random", "random", env=env, episodes=50)
+    env, free = "cartpole_balance", WORK / "balance-random-free.hdf5"
+    dataset = recorded.dataset("balance-random", "random", env=env, episodes=50)
     if not free.exists():
         data = load.load(str(dataset))
         assert data.physics is not None
@@ -74,7 +75,7 @@ def controls() -> None:
             env, data.physics, idle, data.lengths, f"idle-{data.fingerprint}", str(WORK / "cache")
         )
         write.write(data.replace(rewards=rewards, returns=None, physics=None), free, "d4rl")
-    compare(env, {"with-costs": {"dataset": dataset}, "without-costs": {"dataset": free}}, seeds=3, algo="td3")
+    compare(env, {"with-costs": {"dataset": dataset}, "without-costs": {"dataset": free}}, algo="td3")
 
 
 if __name__ == "__main__":
