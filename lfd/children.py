@@ -1,7 +1,6 @@
 """Child processes that run one of lfd's modules."""
 
 import os
-import pickle
 import subprocess
 import sys
 import threading
@@ -21,16 +20,14 @@ def start(module: str, *arguments: str, variables: Mapping[str, str] = {}, **opt
     )
 
 
-def receive(when_orphaned: Callable[[], object]) -> Any:
-    """In a child: what its parent has pickled to it. `when_orphaned` is called, on a thread, once the parent ends."""
-    sent = pickle.load(sys.stdin.buffer)
+def when_orphaned(act: Callable[[], object]) -> None:
+    """In a child that has read all its input: calls `act`, on a thread, once the parent ends."""
 
     def watch() -> None:
         os.read(sys.stdin.fileno(), 1)
-        when_orphaned()
+        act()
 
     threading.Thread(target=watch, daemon=True).start()
-    return sent
 
 
 def usable_cores() -> list[int]:

@@ -1,6 +1,7 @@
 """The process that a sweep starts for one run. Its settings and cores come on standard input."""
 
 import os
+import pickle
 import signal
 import sys
 from collections.abc import Sequence
@@ -17,11 +18,12 @@ def _stop() -> None:
 
 def _train(argv: Sequence[str]) -> None:
     try:
-        settings, cores = children.receive(_stop)
+        settings, cores = pickle.load(sys.stdin.buffer)
     except EOFError:
         raise Preempted("The sweep has ended.") from None
     if cores:
-        os.sched_setaffinity(0, cores)  # before any thread that computes starts, so that all inherit it
+        os.sched_setaffinity(0, cores)  # before any thread starts, so that all inherit it
+    children.when_orphaned(_stop)
     from lfd.cli.train import train
 
     train(settings)

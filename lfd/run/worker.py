@@ -2,6 +2,7 @@
 
 import logging
 import os
+import pickle
 import sys
 
 from lfd import children, errors
@@ -13,7 +14,8 @@ def main() -> None:
     signals.exit_on_signal()
     report = os.dup(sys.stdout.fileno())
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # the user's code may print
-    settings, moment = children.receive(lambda: os._exit(errors.Preempted.status))
+    settings, moment = pickle.load(sys.stdin.buffer)
+    children.when_orphaned(lambda: os._exit(errors.Preempted.status))
     from lfd.run import session, train
 
     def observe(loop: session.Loop) -> None:
