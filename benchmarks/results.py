@@ -108,11 +108,20 @@ def halfcheetah() -> None:
     compare("halfcheetah", "SBX", "sbx_return")
 
 
-def warm_up() -> None:
-    """TD3 with the 10,000 random steps that the published runs began with."""
-    harness.table(
-        ["", "lfd", "Restarts"], ([algo, final(runs), kills(runs)] for algo, runs in sweep("warm_up").items())
-    )
+def flips() -> None:
+    """How HalfCheetah's runs fare with more seeds, and with the 10,000 random steps that published runs began with."""
+    rows = [
+        [f"{algo}, {name}", final(runs), "; ".join(f"{_upside_down(run):.0%}" for run in runs), kills(runs)]
+        for name in ("halfcheetah", "more_seeds", "warm_up")
+        for algo, runs in sweep(name).items()
+    ]
+    harness.table(["", "lfd", "Upside down", "Restarts"], rows)
+
+
+def _upside_down(run: lfd.Run) -> float:
+    """The share of the last 10,000 states in training."""
+    pitch = lfd.collect(run, replay=True).observations[-10_000:, 1]
+    return float(np.mean(np.cos(pitch) < 0))
 
 
 def offline() -> None:
@@ -154,4 +163,4 @@ def imitation() -> None:
 
 if __name__ == "__main__":
     WORK.mkdir(parents=True, exist_ok=True)
-    harness.run_parts([halfcheetah, warm_up, imitation, offline])
+    harness.run_parts([halfcheetah, flips, imitation, offline])

@@ -7,7 +7,7 @@ base:
   eval_episodes: 10
   save_interval: 10s
 grid:
-  seed: [0, 1, 2]
+  seed: [0, 1]
 variants:
   bc: {algo: bc}
   td3_bc: {algo: td3_bc}
