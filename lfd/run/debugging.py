@@ -34,8 +34,8 @@ def load_update(run: Run, number: int) -> Update:
     record = run.record
     if number < 0:
         raise BadInput(f"Updates are counted from 0, so there is no update {number}.")
-    quiet = {"eval_interval": 0, "log_interval": MAX_STEPS}
-    settings = train.resolve(run.code | {name: quiet[name] for name in quiet.keys() & run.settings}, record)
+    quiet, stored = {"eval_interval": 0, "log_interval": MAX_STEPS}, record.header["settings"]
+    settings = train.resolve(run.code | {name: quiet[name] for name in quiet if name in stored}, record)
     with session.open_job(settings, Stop()) as job:
         loop = Loop(job)
         earlier = [one for one in record.checkpoints if one.kind != "snapshot" and one.info["updates"] <= number]

@@ -44,8 +44,7 @@ def export(run: str | os.PathLike[str], out: str | os.PathLike[str], **settings:
     Takes the flags of `lfd export`, and again any settings that name the user's own code.
     """
     own = fields.declared(ExportSettings)
-    code = {name: value for name, value in settings.items() if name not in own}
-    chosen = fields.build(ExportSettings, {name: settings[name] for name in own if name in settings} | {"out": out})
+    chosen = fields.build(ExportSettings, {"out": out} | {name: settings.pop(name) for name in own if name in settings})
     path = _destination(chosen.out)
     by_ending = {".npz": "npz", ".tflite": "tflite"}.get(path.suffix.lower())
     format = chosen.format or by_ending or "savedmodel"
@@ -57,8 +56,8 @@ def export(run: str | os.PathLike[str], out: str | os.PathLike[str], **settings:
         raise BadInput(f"Only orbax and npz can hold the learner, not {format}.")
     from lfd.run.policy import require_known
 
-    require_known(code, own)
-    portable = _portable(Run(run, code), chosen)
+    require_known(settings, own)
+    portable = _portable(Run(run, settings), chosen)
     write = getattr(importlib.import_module(f"lfd.exports.{'arrays' if format in _ARRAYS else 'graphs'}"), format)
     with _staged(path) as staged:
         write(portable, staged)

@@ -35,6 +35,7 @@ def settings(*flags):
 
 def test_lfd_s_own_switches_take_absl_s_negative():
     assert run_settings.resolve(settings("--norequire_exact", "--save_video")).require_exact is False
+    assert run_settings.resolve(settings("--noprogress")).progress is False
 
 
 def test_flags_become_settings_in_any_of_absls_spellings():
