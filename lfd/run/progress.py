@@ -18,8 +18,8 @@ class Progress:
         live = shown and (sys.stderr.isatty() or "ipykernel" in sys.modules)
         self._bar = tqdm(initial=step, total=total, unit="step", dynamic_ncols=True, smoothing=0.05) if live else None
         self._lines = shown and not live
-        self._total, self._first_step = total, step
-        self._started = self._last_line = time.monotonic()
+        self._total, self._last_line = total, time.monotonic()
+        self._first_row: tuple[int, float] | None = None
         self._returns: dict[str, str] = {}
 
     def at(self, step: int) -> None:
@@ -30,15 +30,19 @@ class Progress:
         for column, label in (("episode/return", "return"), ("eval/return", "eval"), ("eval/accuracy", "accuracy")):
             if column in row:
                 self._returns[label] = f"{row[column]:.4g}"
-        now = time.monotonic()
+        step, now = row["step"], time.monotonic()
+        self._first_row = self._first_row or (step, now)
         if self._bar is not None:
             self._bar.set_postfix(self._returns, refresh=False)
         elif self._lines and ("eval/return" in row or now - self._last_line >= SECONDS_BETWEEN_LINES):
             self._last_line = now
-            speed = max(row["step"] - self._first_step, 1) / (now - self._started)
-            returns = "".join(f", {label} {value}" for label, value in self._returns.items())
-            left = tqdm.format_interval((self._total - row["step"]) / speed)
-            logger.info("step %d/%d%s, %.0f steps/s, %s left", row["step"], self._total, returns, speed, left)
+            parts = [f"step {step}/{self._total}", *(f"{label} {value}" for label, value in self._returns.items())]
+            # From the first row on: the time before it went on starting up, and says nothing about the rest.
+            steps, seconds = step - self._first_row[0], now - self._first_row[1]
+            if steps and seconds:
+                left = tqdm.format_interval((self._total - step) * seconds / steps)
+                parts += [f"{steps / seconds:.0f} steps/s", f"{left} left"]
+            logger.info("%s", ", ".join(parts))
 
     def close(self) -> None:
         if self._bar is not None:
