@@ -56,7 +56,7 @@ def export(run: str | os.PathLike[str], out: str | os.PathLike[str], **settings:
         raise BadInput(f"Only orbax and npz can hold the learner, not {format}.")
     from lfd.run.policy import require_known
 
-    require_known(settings, own)
+    require_known(settings, own, environment=("env", "env_wrappers"))
     portable = _portable(Run(run, settings), chosen)
     write = getattr(importlib.import_module(f"lfd.exports.{'arrays' if format in _ARRAYS else 'graphs'}"), format)
     with _staged(path) as staged:

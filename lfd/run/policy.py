@@ -41,9 +41,9 @@ def rebuild(run: Run, header: Mapping[str, Any]) -> tuple[run_settings.Settings,
     return settings, spec, job.build_agent(settings, spec)
 
 
-def require_known(settings: Mapping[str, Any], others: Iterable[str] = ()) -> None:
-    """Beside a stored run, settings may only choose another environment or repeat the user's own code."""
-    known = [*_ENV, "algo", "actor_network", "critic_network"]
+def require_known(settings: Mapping[str, Any], others: Iterable[str], environment: Iterable[str] = _ENV) -> None:
+    """Beside a stored run, settings may only choose another `environment` or repeat the user's own code."""
+    known = [*environment, "algo", "actor_network", "critic_network"]
     for name in sorted(settings.keys() - set(known)):
         if not ("algo" in settings and envs.imports_code(settings[name])):
             raise fields.unknown("setting", name, [*known, *others])

@@ -70,6 +70,7 @@ def test_the_command_names_the_format_by_its_ending_and_leaves_the_run_alone(dat
         ("p", {"format": "onnx"}, "one of savedmodel"),
         ("p", {"learner": True}, "Only orbax and npz"),
         ("p", {"formt": "npz"}, "Did you mean 'format'"),
+        ("p", {"pixels": True}, "Unknown setting 'pixels'"),
         (None, {}, "Give --out"),
     ],
 )
