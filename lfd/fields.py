@@ -163,6 +163,11 @@ def _declared(group: type) -> dict[str, Field]:
     }
 
 
+def negated(name: str) -> str:
+    """The setting that absl's `--noNAME` turns off."""
+    return name.removeprefix("no").lstrip("_")
+
+
 def unknown(what: str, name: str, valid: Iterable[str]) -> BadInput:
     """The error for a name that does not exist, with the nearest one that does."""
     nearest = difflib.get_close_matches(str(name).lower(), list(valid), n=1, cutoff=0.5)

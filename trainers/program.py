@@ -128,7 +128,7 @@ class Program:
         agent = registry.find(algo)
         known = {*run_settings.any_mode(), *run_settings.applicable(agent, agent.kind), *self.declared()}
         for name in given.keys() - known:
-            if name.removeprefix("no").lstrip("_") not in known:  # absl's --noNAME
+            if fields.negated(name) not in known:
                 raise fields.unknown("flag", name, known)
         if preset := agent.presets.get(str((config | given).get("preset")).lower()):
             # To lfd a flag's default looks typed, and would hide what the preset was chosen for.
@@ -142,7 +142,7 @@ class Program:
             hint = f" Write --{word}." if "=" in word else ""
             raise BadInput(f"Unexpected argument '{word}'.{hint}")
         for name in given:
-            if reason := self.dropped.get(name) or self.dropped.get(name.removeprefix("no")):
+            if reason := self.dropped.get(name) or self.dropped.get(fields.negated(name)):
                 raise BadInput(f"Drop --{name}: {reason}.")
         for name in ["save_dir", *(name for name, flag in self.flags.items() if flag.required)]:
             if not given.get(name):

@@ -187,10 +187,10 @@ def resolve(given: Mapping[str, Any], header: Mapping[str, Any] | None = None, b
         raise _changed({"dataset": (stored.get("dataset"), plain("dataset", given["dataset"]))})
     declared = applicable(agent, mode)
     for name in sorted(given.keys() - declared.keys()):
-        switch = declared.get(name.removeprefix("no").lstrip("_"))
+        switch = declared.get(fields.negated(name))
         if not (switch and given[name] is True and switch.type in (bool, bool | None)):
             raise _inapplicable(name, agent, algo, declared)
-        given[switch.name] = not given.pop(name)  # absl's --noNAME
+        given[switch.name] = not given.pop(name)
     given = {name: declared[name].parse(value) for name, value in given.items()}
     stored = {name: value for name, value in stored.items() if name in declared}
     require_retyped({name: value for name, value in stored.items() if declared[name].code}, given)
