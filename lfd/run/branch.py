@@ -40,17 +40,16 @@ def _take(parent: Run, record: log.Record, loop: Loop) -> Start:
     changed = run_settings.changes(now, record.header, checkpoint.step)
     for name in sorted(changed.keys() & {"normalize_observations", "pretrain_steps"}):
         raise BadInput(f"{name} cannot change in a branch from the full state of {source}, which has used it already.")
-    if now.mode != run_settings.mode_of(now.agent_class, before.get("dataset") is not None):
-        logger.info("Took only the learner from %s, whose steps were of another kind.", source)
-        return _fresh(loop, state), None, None
+    task = [name for name in fields.declared(EnvSettings) if name in now.values]
+    altered = [name for name in task if before.get(name) != plain(name, now.values[name])]
     collected = not now.offline or checkpoint.step > before["training_steps"]
-    if collected and before["env"] != plain("env", now.env):
-        logger.info("Took only the learner from %s, whose replay rows are another task's.", source)
+    other_mode = now.mode != run_settings.mode_of(now.agent_class, before.get("dataset") is not None)
+    if other_mode or (collected and "env" in altered):
+        why = "steps were of another kind" if other_mode else "replay rows are another task's"
+        logger.info("Took only the learner from %s, whose %s.", source, why)
         return _fresh(loop, state), None, None
     if checkpoint.step > now.last_step:
         raise BadInput(f"init_from is at step {checkpoint.step}, past training_steps. Raise training_steps.")
-    task = [name for name in fields.declared(EnvSettings) if name in now.values]
-    altered = [name for name in task if before.get(name) != plain(name, now.values[name])]
     try:
         reason = loop.load(contents, not altered)
     except Damaged as error:
