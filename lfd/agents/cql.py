@@ -30,8 +30,14 @@ class CQL(SAC):
     kind = "offline"
     takes_pixels = False
     entropy_per_component = -1.0
-    pessimistic_actor = temperature_first = True
-    defaults = {"actor_lr": 1e-4, "temperature_lr": 1e-4, "backup_entropy": False, "weight_init": "fan_in"}
+    temperature_first = True
+    defaults = {
+        "actor_lr": 1e-4,
+        "temperature_lr": 1e-4,
+        "backup_entropy": False,
+        "pessimistic_actor": True,
+        "weight_init": "fan_in",
+    }
     presets = {
         "exorl": ac.EXORL_CRITICS
         | {"conservative_weight": 0.01, "num_action_samples": 3, "importance_sampling": False, "alpha_lr": 0}

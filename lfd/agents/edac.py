@@ -79,8 +79,8 @@ class EDAC(SAC):
     takes_pixels = False
     log_std_range = (-5.0, 2.0)
     entropy_per_component = -1.0
-    pessimistic_actor = temperature_first = True
-    defaults = {"num_qs": 10, "hidden_dims": (256, 256, 256), "weight_init": "edac"}
+    temperature_first = True
+    defaults = {"num_qs": 10, "pessimistic_actor": True, "hidden_dims": (256, 256, 256), "weight_init": "edac"}
     presets = {"paper": {"training_steps": 3_000_000}}
 
     def __init__(self, settings: Any, spec: Spec) -> None:

@@ -22,6 +22,7 @@ class SoftSettings(ac.ActorCriticSettings):
     target_entropy: float | None = setting(None, "Entropy to steer to. Default: -1/2 an action component; -1 offline.")
     backup_entropy: bool = setting(True, "Include the entropy bonus in the critics' target.")
     num_min_qs: int | None = setting(None, "Random target critics to take the least of. Default: all.", low=1)
+    pessimistic_actor: bool = setting(False, "The actor maximises the least of the critics, not their mean.")
     critic_layer_norm: bool = setting(False, "LayerNorm in each of the critics' hidden layers.")
     critic_dropout: float = setting(0.0, "Dropout rate in the critics.", low=0, high=0.99)
     critic_weight_decay: float = setting(0.0, "AdamW's decay on the critics, biases apart.", low=0)
@@ -57,8 +58,6 @@ class SAC(Agent):
     takes_pixels = True
     log_std_range = (-20.0, 2.0)
     entropy_per_component = -0.5
-    pessimistic_actor = False
-    """Whether the actor maximises the least critic rather than the mean."""
     temperature_first = False
     """Whether the actor's loss already uses this update's new temperature."""
 
@@ -150,7 +149,7 @@ class SAC(Agent):
     def actor_step(self, state: Tree, batch: Batch, key: Tensor) -> tuple[Tree, Metrics]:
         """The actor descends mean [α log π - Q], and log α descends α (entropy - target entropy)."""
         policy, temperature = state["policy"], tf.exp(state["log_temperature"])
-        reduce = tf.reduce_min if self.pessimistic_actor else tf.reduce_mean
+        reduce = tf.reduce_min if self.settings.pessimistic_actor else tf.reduce_mean
 
         def loss(actor: Tree) -> tuple[Tensor, tuple[Tree, Metrics]]:
             mean, log_std = self.distribution(policy | actor, batch["observation"])

@@ -12,7 +12,12 @@ SHAPE = (ref.ROWS, ref.ACTIONS)
 
 @pytest.mark.parametrize(
     ("algo", "settings"),
-    [("sac", {}), ("rlpd", {"utd_ratio": 1}), ("rlpd", {"utd_ratio": 1, "num_min_qs": 1, "backup_entropy": False})],
+    [
+        ("sac", {}),
+        ("sac", {"pessimistic_actor": True}),
+        ("rlpd", {"utd_ratio": 1}),
+        ("rlpd", {"utd_ratio": 1, "num_min_qs": 1, "backup_entropy": False}),
+    ],
 )
 def test_losses_and_gradients_match_the_equations(algo, settings):
     agent = ref.make_agent(algo, **settings)
@@ -35,7 +40,8 @@ def test_losses_and_gradients_match_the_equations(algo, settings):
 
     def actor_loss(net):
         action, log_prob = sampled(net)
-        return (alpha * log_prob - ref.q(new["critic"]["net"], batch["observation"], action).mean(0)).mean()
+        q = ref.q(new["critic"]["net"], batch["observation"], action)
+        return (alpha * log_prob - (q.min(0) if settings.get("pessimistic_actor") else q.mean(0))).mean()
 
     assert ("scale" in old["critic"]["net"][1]) == (algo == "rlpd")
     assert metrics["critic_loss"] == pytest.approx(critic_loss(old["critic"]["net"]), rel=1e-4)
