@@ -225,17 +225,33 @@ def _require_same_parent(stored: str | None, given: str | None) -> None:
         raise _changed({"init_from": (stored, given)})
 
 
+def in_header(header: Mapping[str, Any]) -> dict[str, Any]:
+    """A stored run's settings and those derived from them. The user's own algorithm is not loaded to complete them."""
+    stored = header["settings"] | header["derived"]
+    if stored["algo"] not in registry.ALGORITHMS:
+        return stored
+    agent = registry.find(stored["algo"])
+    return _completed(stored, applicable(agent, mode_of(agent, stored.get("dataset") is not None)))
+
+
+def _completed(stored: Mapping[str, Any], declared: Mapping[str, fields.Field]) -> dict[str, Any]:
+    """A setting that shapes training and is newer than the run had, in effect, its default."""
+    newer = [field for name, field in declared.items() if name not in stored and not field.free]
+    return {**stored, **{field.name: plain(field.name, field.default) for field in newer}}
+
+
 def changes(settings: Settings, header: Mapping[str, Any], step: int) -> dict[str, tuple[Any, Any]]:
     """Name -> (old, new) for each change that would make the stored run, now at `step`, another run."""
-    declared, before, now = settings.declared, header["settings"], settings.stored()["settings"]
+    declared, now = settings.declared, settings.stored()["settings"]
+    before = _completed(header["settings"], declared)
     fixed = {name for name, field in declared.items() if not field.free}
     if settings.mode == "offline":
         if step <= before["training_steps"]:
             fixed -= _FINE_TUNING  # they have had no effect yet
         if step > before["training_steps"] or (settings.online_steps and step > settings.training_steps):
             fixed.add("training_steps")  # it marks where the online steps begin
-    old = {name: before[name] if name in before else plain(name, declared[name].default) for name in sorted(fixed)}
-    return {name: (header["derived"].get(name, old[name]), now[name]) for name in old if old[name] != now[name]}
+    differing = [name for name in sorted(fixed) if before[name] != now[name]]
+    return {name: (header["derived"].get(name, before[name]), now[name]) for name in differing}
 
 
 def require_unchanged(settings: Settings, header: Mapping[str, Any], step: int) -> None:

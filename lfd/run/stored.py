@@ -56,8 +56,9 @@ class Run:
     @property
     def settings(self) -> dict[str, Any]:
         """The stored settings, with those derived at the first start filled in."""
-        header = self.header
-        return header["settings"] | header["derived"]
+        from lfd.run import settings
+
+        return settings.in_header(self.header)
 
     def checkpoint(self, record: log.Record) -> log.Checkpoint:
         """The one that this names: the latest without `@`, and a full one in preference to a snapshot."""

@@ -224,6 +224,20 @@ def test_a_run_stored_in_format_1_opens_and_continues(tmp_path):
         assert lfd.verify(against=run)["identical"]
 
 
+@pytest.mark.parametrize(("algo", "default"), [("sac", False), ("cql", True)])
+def test_a_run_older_than_a_setting_counts_as_having_its_default(algo, default, data, tmp_path):
+    given = SMALL | {"algo": algo, "training_steps": 60, "eval_interval": 0}
+    given |= {"env": "Pendulum-v1", "random_actions": 10} if algo == "sac" else {"dataset": data.pendulum}
+    header = lfd.train(**given, stop_at=30, save_dir=tmp_path / "old").header
+    del header["settings"]["pessimistic_actor"]
+    writer = Writer.claim(open_store(tmp_path / "old"), lambda record: header)
+    old = lfd.Run(tmp_path / "old")
+    assert writer.record.header == old.header == header and old.settings["pessimistic_actor"] is default
+    with pytest.raises(lfd.BadInput, match="pessimistic_actor was"):
+        lfd.train(save_dir=old, pessimistic_actor=not default)
+    assert_identical(lfd.train(**given, save_dir=tmp_path / "new"), lfd.train(save_dir=old))
+
+
 def test_falling_back_to_before_anything_was_collected_leaves_no_rows_behind(data, tmp_path):
     settings = SMALL | {
         "algo": "bc",
