@@ -188,11 +188,10 @@ def stable_baselines_save(rows: int, path: str) -> list[float]:
     ]
 
 
-def sbx_return(algo: str, env: str, training_steps: int, seed: int, eval_episodes: int, update_every: int = 1) -> float:
-    """The mean return after training with lfd's default networks, rates, noise and warm-up."""
+def sbx_trained(algo: str, env: str, training_steps: int, seed: int, update_every: int = 1) -> Any:
+    """A model trained with lfd's default networks, rates, noise and warm-up."""
     import gymnasium
     import sbx
-    from stable_baselines3.common.evaluation import evaluate_policy
     from stable_baselines3.common.noise import NormalActionNoise
 
     game = gymnasium.make(env)
@@ -203,8 +202,24 @@ def sbx_return(algo: str, env: str, training_steps: int, seed: int, eval_episode
         "gradient_steps": update_every,
     }
     options |= {"learning_starts": 1000, "seed": seed, "policy_kwargs": {"net_arch": [256, 256]}}
-    model = getattr(sbx, algo.upper())("MlpPolicy", game, **options).learn(training_steps)
-    return float(evaluate_policy(model, game, eval_episodes)[0]) if eval_episodes else 0.0
+    return getattr(sbx, algo.upper())("MlpPolicy", game, **options).learn(training_steps)
+
+
+def sbx_score(model: Any, episodes: int) -> float:
+    from stable_baselines3.common.evaluation import evaluate_policy
+
+    return float(evaluate_policy(model, model.env.envs[0].env, episodes)[0]) if episodes else 0.0
+
+
+def sbx_return(eval_episodes: int, **training: Any) -> float:
+    return sbx_score(sbx_trained(**training), eval_episodes)
+
+
+def sbx_cheetah(eval_episodes: int, **training: Any) -> dict[str, Any]:
+    """The final return, and the torso's pitch at each step of training."""
+    model = sbx_trained(**training)
+    pitches = model.replay_buffer.observations[: model.replay_buffer.pos, 0, 1]
+    return {"return": sbx_score(model, eval_episodes), "pitches": pitches.tolist()}
 
 
 def main() -> None:

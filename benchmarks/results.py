@@ -66,13 +66,15 @@ def kills(runs: list[lfd.Run]) -> str:
     return f"{sum(status['restarts'] for status in statuses)}; {exact} of {len(runs)} exact"
 
 
-def peer_returns(function: str, requests: Iterable[dict[str, Any]]) -> list[float]:
-    """Each request's final return, with one peer on each core."""
+def by_peer(function: str, runs: Iterable[lfd.Run], *passed: str) -> list[Any]:
+    """What a peer gives for each run's algorithm, task, length, seed and `passed` settings. One trains on each core."""
+    names = ("algo", "env", "training_steps", "seed", "eval_episodes", *passed)
+    requests = [{name: run.settings[name] for name in names} for run in runs]
     cores: queue.SimpleQueue[int] = queue.SimpleQueue()
     for core in children.usable_cores():
         cores.put(core)
 
-    def train(request: dict[str, Any]) -> float:
+    def train(request: dict[str, Any]) -> Any:
         core = cores.get()
         try:
             with harness.Peer(cores=[core]) as peer:
@@ -80,7 +82,7 @@ def peer_returns(function: str, requests: Iterable[dict[str, Any]]) -> list[floa
         finally:
             cores.put(core)
 
-    def remembered(request: dict[str, Any]) -> float:
+    def remembered(request: dict[str, Any]) -> Any:
         name = "-".join([function, *(Path(str(value)).stem for value in request.values())])
         return harness.remembered(name, lambda: train(request))
 
@@ -89,18 +91,13 @@ def peer_returns(function: str, requests: Iterable[dict[str, Any]]) -> list[floa
 
 
 def compare(name: str, peer: str, function: str, *passed: str) -> None:
-    """The peer trains once for each of lfd's runs, with its algorithm, seed, length and the `passed` settings."""
     runs = sweep(name)
     curves(name)
-    names = ("algo", "env", "training_steps", "seed", "eval_episodes", *passed)
-    requests = [{name: run.settings[name] for name in names} for group in runs.values() for run in group]
-    theirs = list(zip(requests, peer_returns(function, requests), strict=True))
+    every = [run for group in runs.values() for run in group]
+    theirs = dict(zip(every, by_peer(function, every, *passed), strict=True))
     harness.table(
         ["", "lfd", peer, "Restarts"],
-        (
-            [algo, final(group), by_seed([score for one, score in theirs if one["algo"] == algo]), kills(group)]
-            for algo, group in runs.items()
-        ),
+        ([algo, final(group), by_seed([theirs[run] for run in group]), kills(group)] for algo, group in runs.items()),
     )
 
 
@@ -110,18 +107,25 @@ def halfcheetah() -> None:
 
 def flips() -> None:
     """How HalfCheetah's runs fare with more seeds, and with the 10,000 random steps that published runs began with."""
+    swept = {name: sweep(name) for name in ("halfcheetah", "more_seeds", "warm_up")}
     rows = [
-        [f"{algo}, {name}", final(runs), "; ".join(f"{_upside_down(run):.0%}" for run in runs), kills(runs)]
-        for name in ("halfcheetah", "more_seeds", "warm_up")
-        for algo, runs in sweep(name).items()
+        [f"{algo}, {name}", final(runs), _upside_down(map(_pitches, runs)), kills(runs)]
+        for name, groups in swept.items()
+        for algo, runs in groups.items()
     ]
-    harness.table(["", "lfd", "Upside down", "Restarts"], rows)
+    theirs = by_peer("sbx_cheetah", swept["more_seeds"]["sac"])
+    scores, pitches = ([one[name] for one in theirs] for name in ("return", "pitches"))
+    rows.append(["SBX's sac, more_seeds", by_seed(scores), _upside_down(pitches), ""])
+    harness.table(["", "Return", "Upside down", "Restarts"], rows)
 
 
-def _upside_down(run: lfd.Run) -> float:
-    """The share of the last 10,000 states in training."""
-    pitch = lfd.collect(run, replay=True).observations[-10_000:, 1]
-    return float(np.mean(np.cos(pitch) < 0))
+def _pitches(run: lfd.Run) -> np.ndarray:
+    return lfd.collect(run, replay=True).observations[:, 1]
+
+
+def _upside_down(pitches: Iterable[np.ndarray]) -> str:
+    """For each run, the share of its last 10,000 states in training."""
+    return "; ".join(f"{np.mean(np.cos(pitch[-10_000:]) < 0):.0%}" for pitch in pitches)
 
 
 def offline() -> None:

@@ -8,4 +8,4 @@ base:
   eval_episodes: 10
   save_interval: 10s
 grid:
-  seed: [3, 4, 5]
+  seed: [3, 4, 5, 6, 7, 8, 9]
