@@ -39,6 +39,7 @@ class Cluster:
             "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9",
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
             "RAY_health_check_period_ms": "1000",
+            "RAY_worker_niceness": "0",  # at Ray's 15, a run starves beside other tests
         }
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         self._nodes = network.start(sys.executable, "-m", "tests.sweep.nodes", env=os.environ | self.variables, **pipes)
